@@ -1,0 +1,50 @@
+# make train [DATA=...] [TEST=...] [CONFIG=...] [MODEL=...] [ARGS='--good gut']
+# On Linux without a GPU, TORCH_INDEX=<PyTorch's CPU wheel index> saves a 3 GB download.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+EXAMPLE := data/welds
+MODEL ?= models/latest
+INPUT ?= $(EXAMPLE)
+OUT ?= predictions.csv
+
+ifndef DATA
+DATA := $(EXAMPLE)
+CONFIG ?= configs/welds.yaml
+NEEDS_DATA := $(EXAMPLE)/labels.csv
+endif
+SETTINGS := $(if $(CONFIG),--config "$(CONFIG)") $(ARGS)
+
+.PHONY: train predict ui test install bench
+
+train: $(INSTALLED) $(NEEDS_DATA)
+	$(if $(NEEDS_DATA),@echo "No DATA= was given: training on the simulated example welds.")
+	$(BIN)/faultwise train "$(DATA)" --out "$(MODEL)" $(if $(TEST),--test "$(TEST)") $(SETTINGS)
+	@echo "Or with make: make predict INPUT=NEW_FILES, make ui, make train DATA=YOUR_DATA"
+
+predict: $(INSTALLED)
+	$(BIN)/faultwise predict "$(MODEL)" "$(INPUT)" --out "$(OUT)" $(ARGS)
+
+ui: $(INSTALLED)
+	$(BIN)/faultwise ui $(ARGS)
+
+test: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest
+
+# TASKS names folders that hold train.csv and test.csv. Without it, simulated ones are used.
+bench: $(INSTALLED)
+	$(BIN)/python benchmarks/compare.py $(TASKS) $(ARGS)
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(if $(TORCH_INDEX),$(BIN)/pip install -c constraints.txt --index-url "$(TORCH_INDEX)" torch torchvision)
+	$(BIN)/pip install -c constraints.txt -e ".[dev]"
+	touch $@
+
+$(EXAMPLE)/labels.csv: | $(INSTALLED)
+	$(BIN)/faultwise simulate --out $(EXAMPLE)

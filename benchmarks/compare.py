@@ -1,0 +1,112 @@
+"""Runs faultwise beside its peer on task folders, and writes one table.
+
+A task folder holds train.csv and test.csv, and its good parts are labelled `good`. faultwise's times are
+those of its whole commands, from a new `mlruns/`. The peers' times leave out their imports.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from sklearn.metrics import average_precision_score, balanced_accuracy_score, roc_auc_score
+
+HERE = Path(__file__).resolve().parent
+FAULTWISE = [sys.executable, "-m", "faultwise"]
+Result = dict[str, Any]
+
+
+def timed(command: list[Any], folder: Path) -> tuple[float, float]:
+    """Seconds, and peak memory in GB."""
+    began = time.perf_counter()
+    process = subprocess.Popen(list(map(str, command)), cwd=folder, stdout=sys.stderr)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"Failed: {command}")
+    return time.perf_counter() - began, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
+
+
+def run_faultwise(train: Path, test: Path, preset: str, settings: list[str]) -> Result:
+    options = ["--preset", preset, *(word for pair in settings for word in ("--set", pair))]
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        train_s, memory = timed([*FAULTWISE, "train", train, "--out", "model", *options], folder)
+        predict_s, _ = timed([*FAULTWISE, "predict", "model", test, "--out", "rows.csv"], folder)
+        rows = pd.read_csv(folder / "rows.csv")
+    result = {"method": f"faultwise, {preset}", "train_s": train_s, "predict_s": predict_s, "memory": memory}
+    return result | {"scores": rows.p_fault, "labels": rows.label, "passed": rows.decision == "pass"}
+
+
+def run_peer(train: Path, test: Path, size: str | None) -> Iterator[Result]:
+    command = [sys.executable, HERE / "hand_written.py", train, test, *filter(None, [size])]
+    yield from map(json.loads, subprocess.check_output(command, text=True).splitlines())
+
+
+def figures(result: Result, truth: pd.Series) -> dict[str, str]:
+    fault, row = truth != "good", {"Method": result["method"]}
+    if "scores" in result and not fault.all():
+        row["AUROC"] = f"{roc_auc_score(fault, result['scores']):.3f}"
+        row["AP"] = f"{average_precision_score(fault, result['scores']):.3f}"
+    if "labels" in result:
+        row["Balanced accuracy"] = f"{balanced_accuracy_score(truth, result['labels']):.3f}"
+    if "passed" in result and not fault.all():
+        row["Escapes"], row["Good passed"] = (
+            f"{result['passed'][rows].mean():.1%}" for rows in (fault, ~fault)
+        )
+    row |= {
+        "Train, s": f"{result['train_s']:.0f}",
+        "Predictions a second": f"{len(truth) / result['predict_s']:.0f}",
+    }
+    return row | ({"Train, GB": f"{result['memory']:.1f}"} if "memory" in result else {})
+
+
+def markdown(rows: list[dict[str, str]]) -> str:
+    table = pd.DataFrame(rows).fillna("")
+    lines = [list(table.columns), ["---"] * table.shape[1], *table.to_numpy().tolist()]
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def simulated_task(folder: Path) -> Path:
+    for seed, name in enumerate(("train", "test")):
+        timed([*FAULTWISE, "simulate", "--out", name, "--seed", seed], folder)
+        table = pd.read_csv(folder / name / "labels.csv")
+        table.assign(path=name + "/" + table.path).to_csv(folder / f"{name}.csv", index=False)
+    return folder
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tasks", nargs="*", type=Path, help="task folders, or a training list within one")
+    parser.add_argument("--set", action="append", default=[], help="a faultwise setting, as KEY=VALUE")
+    parser.add_argument("--presets", default="default", help="separated by commas")
+    parser.add_argument("--peer-size", metavar="HEIGHTxWIDTH", help="the hand-written recipe's working size")
+    parser.add_argument("--no-peer", action="store_true")
+    parser.add_argument("--out", type=Path, default=Path("build/benchmark.md"))
+    arguments = parser.parse_args()
+    rows = []
+    with tempfile.TemporaryDirectory(prefix="simulated-welds-") as scratch:
+        for task in arguments.tasks or [simulated_task(Path(scratch))]:
+            train = (task / "train.csv" if task.is_dir() else task).resolve()
+            test, name = train.with_name("test.csv"), f"{train.parent.name}{train.stem.removeprefix('train')}"
+            truth = pd.read_csv(test).label
+            # The hand-written recipe flips both ways, so faultwise may too.
+            settings = ["physics.symmetry=flips", *arguments.set]
+            results = [
+                run_faultwise(train, test, preset, settings) for preset in arguments.presets.split(",")
+            ]
+            results += [] if arguments.no_peer else run_peer(train, test, arguments.peer_size)
+            rows += [{"Data": name} | figures(result, truth) for result in results]
+    arguments.out.parent.mkdir(parents=True, exist_ok=True)
+    arguments.out.write_text(markdown(rows), encoding="utf-8")
+    print(markdown(rows))
+
+
+if __name__ == "__main__":
+    main()

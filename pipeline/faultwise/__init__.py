@@ -1,0 +1,26 @@
+"""Fault detection for small industrial data: pass, review or reject, with limits that hold."""
+
+import os
+from typing import TYPE_CHECKING, Any
+
+from faultwise.errors import InputError
+
+# These libraries call home on import unless told not to, and factory data is confidential.
+os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
+if TYPE_CHECKING:
+    from faultwise.api import Model, evaluate, load, train
+
+__version__ = "0.1.0"
+__all__ = ["InputError", "Model", "evaluate", "load", "train"]
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that `faultwise --help` does not wait for the numerical libraries.
+    if name in __all__:
+        from faultwise import api
+
+        return getattr(api, name)
+    raise AttributeError(f"module 'faultwise' has no attribute {name!r}")

@@ -1,0 +1,3 @@
+from faultwise.cli import app
+
+app(prog_name="faultwise")

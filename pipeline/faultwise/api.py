@@ -1,0 +1,113 @@
+"""The public functions. They run the stages and hand the results to the outputs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from faultwise import storage
+from faultwise.config import Data
+from faultwise.data.listing import Listing, list_labelled
+from faultwise.data.samples import load_samples
+from faultwise.errors import InputError
+from faultwise.evaluation import assess, match_labels
+from faultwise.model import Model
+from faultwise.outputs.terminal import Terminal
+from faultwise.outputs.tracking import Run
+from faultwise.settings import ConfigSource, configure, flatten, stated
+from faultwise.tracker import Tracker
+
+
+def train(
+    data: Any,
+    labels: Sequence[Any] | None = None,
+    *,
+    groups: Sequence[Any] | None = None,
+    good: Any = None,
+    preset: str | None = None,
+    config: ConfigSource = None,
+    test: str | Path | None = None,
+    out: str | Path | None = None,
+    track: bool = True,
+    verbose: bool = True,
+) -> Model:
+    """Train on class folders, a label table, or paths or arrays with their `labels`.
+
+    `config` is a YAML file, or a mapping such as {"physics.symmetry": "flips"}. `test` is scored once and
+    chooses nothing. The model is saved to `out` if that is given, and logged to MLflow unless `track` is off.
+    """
+    tracker = Terminal() if verbose else Tracker()
+    settings = configure(config, {"preset": preset} if preset else None, _good(good))
+    if out is not None:
+        storage.check_writable(Path(out))
+    samples = load_samples(list_labelled(data, settings.data, labels, groups), settings.data, tracker)
+    test_listing = None if test is None else list_labelled(test, settings.data)
+    if test_listing:
+        match_labels(test_listing, samples.classes, settings.data.good)
+
+    # These take seconds to import, which neither bad input nor prediction should wait for.
+    from faultwise import stages
+    from faultwise.outputs import record
+
+    with Run(Path(out or "model").resolve().name, tracker, track) as run:
+        run.describe(
+            flatten(settings.model_dump()), {f"version.{k}": v for k, v in record.versions().items()}
+        )
+        run.dataset(samples.listing.origin, samples.digest)
+        trained = stages.train(samples, settings, run)
+        model = trained.model
+        model.about = record.about(trained, samples, settings)
+        if test_listing:
+            model.about |= _score_test(model, test_listing, settings.data.good, tracker)
+        model.attachments = record.attachments(trained, samples, settings)
+        if out is not None:
+            model.save(out)
+        record.log(model, run)
+    return model
+
+
+def load(folder: str | Path) -> Model:
+    """Open a model folder. This uses no network."""
+    return Model.load(folder)
+
+
+def evaluate(
+    model: Model | str | Path,
+    data: Any,
+    labels: Sequence[Any] | None = None,
+    *,
+    groups: Sequence[Any] | None = None,
+    good: Any = None,
+    config: ConfigSource = None,
+    verbose: bool = True,
+) -> dict[str, Any]:
+    """The model's figures on labelled data, each as its value with a 95% interval."""
+    model = reading_as(model if isinstance(model, Model) else load(model), config, _good(good))
+    listing = list_labelled(data, model.reading, labels, groups)
+    return assess(model, listing, model.reading.good, Terminal() if verbose else Tracker()).figures
+
+
+def reading_as(model: Model, *sources: ConfigSource) -> Model:
+    """The model, reading files under other `data` settings. The rest was fixed in training."""
+    given, trained = stated(*sources), flatten(model.about.get("config", {}))
+    wanted = flatten(configure(given).model_dump())
+    for key in given:
+        if (not key.startswith("data.") or key == "data.kind") and wanted[key] != trained.get(
+            key, wanted[key]
+        ):
+            raise InputError(f"{key} was {trained[key]} in training. To change it, train again.")
+    changes = {key.removeprefix("data."): wanted[key] for key in given if key.startswith("data.")}
+    return replace(model, reading=Data(**model.reading.model_dump() | changes))
+
+
+def _good(label: Any) -> dict[str, str]:
+    return {} if label is None else {"data.good": str(label)}
+
+
+def _score_test(model: Model, listing: Listing, good: str | None, tracker: Tracker) -> dict[str, Any]:
+    try:
+        figures = assess(model, listing, good, tracker).figures
+    except InputError as error:  # an unusable test set must not cost the training
+        tracker.note(str(error))
+        return {"left_out": [*model.about["left_out"], {"path": listing.origin, "error": str(error)}]}
+    return {"test": figures, "left_out": model.about["left_out"] + figures["left_out"]}

@@ -1,0 +1,180 @@
+"""The command line: it parses, calls and prints. Heavy imports happen inside the commands."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from faultwise import __version__
+from faultwise.errors import InputError
+from faultwise.outputs.terminal import Terminal
+
+BAD_INPUT, SOME_UNUSED = 2, 3
+
+DataArgument = Annotated[
+    Path, Argument(metavar="DATA", help="Class folders, or a table: path, label, group.")
+]
+ModelArgument = Annotated[str, Argument(metavar="MODEL", help="A folder written by `faultwise train`.")]
+ConfigOption = Annotated[Path | None, Option("--config", help="A YAML file of settings.")]
+SetOption = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="One setting. Repeatable.")]
+GoodOption = Annotated[str | None, Option(metavar="LABEL", help="The label of good parts, or none.")]
+JsonOption = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+def command(run: Callable[..., int | None]) -> Callable[..., None]:
+    """Register a command that returns its exit status, and whose bad input ends in one message."""
+
+    @wraps(run)
+    def guarded(**arguments: Any) -> None:
+        try:
+            status = run(**arguments)
+        except InputError as error:
+            Terminal().note(f"Error: {error}")
+            status = BAD_INPUT
+        except OSError as error:
+            Terminal().note(f"Error: {error.filename or 'a file'}: {error.strerror or error}.")
+            status = BAD_INPUT
+        raise typer.Exit(status or 0)
+
+    return app.command()(guarded)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def main(
+    version: Annotated[bool, Option("--version", callback=_version, help="Print the version.")] = False,
+) -> None:
+    """Fault detection for small industrial data: pass, review or reject."""
+
+
+@command
+def train(
+    data: DataArgument,
+    out: Annotated[Path, Option(metavar="MODEL", help="The model folder to write.")],
+    test: Annotated[Path | None, Option(metavar="DATA", help="Scored once. It chooses nothing.")] = None,
+    preset: Annotated[str | None, Option(metavar="fast|default|best")] = None,
+    config: ConfigOption = None,
+    pairs: SetOption = None,
+    good: GoodOption = None,
+) -> int:
+    """Train an ensemble, calibrate it and log the run."""
+    from faultwise import api
+    from faultwise.outputs.summary import print_training
+
+    model = api.train(data, good=good, preset=preset, config=_stated(config, pairs), test=test, out=out)
+    print_training(model, out, Terminal())
+    return SOME_UNUSED if model.about["left_out"] else 0
+
+
+@command
+def predict(
+    model: ModelArgument,
+    inputs: Annotated[list[str], Argument(metavar="INPUT...", help="Files, folders or tables of paths.")],
+    out: Annotated[Path, Option(metavar="FILE.csv", help="The table to write.")],
+    pairs: SetOption = None,
+) -> int:
+    """Say pass, review or reject for each input."""
+    from faultwise import api
+    from faultwise.outputs.spreadsheet import check_replaceable, write_csv
+
+    terminal, counts = Terminal(), Counter[str]()
+
+    def counted(rows: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+        for row in rows:
+            counts.update([row["decision"], "error" if row["error"] else "judged"])
+            yield row
+
+    check_replaceable(out, "path,decision,")
+    loaded = api.reading_as(api.load(model), _stated(None, pairs))
+    listed = [
+        pair for pair in loaded.inputs(inputs) if Path(pair[0]).name != out.name or not _same(pair[0], out)
+    ]
+    write_csv(out, loaded.columns, counted(loaded.rows(loaded.score(terminal.steps(listed, "Predicting")))))
+    terminal.note(f"{out}: {counts['pass']} pass, {counts['review']} review, {counts['reject']} reject.")
+    if counts["error"]:
+        terminal.note(f"{counts['error']} could not be judged and go to review. The `error` column says why.")
+    return SOME_UNUSED if counts["error"] else 0
+
+
+@command
+def evaluate(
+    model: ModelArgument,
+    data: DataArgument,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+    pairs: SetOption = None,
+    good: GoodOption = None,
+) -> int:
+    """Measure a model on labelled data that it has not seen."""
+    from faultwise import api
+    from faultwise.outputs.wording import figure_rows
+
+    figures = api.evaluate(model, data, good=good, config=_stated(config, pairs))
+    if as_json:
+        print(json.dumps(figures, indent=2))
+    else:
+        Terminal().table(figure_rows({"This data": figures}))
+    return SOME_UNUSED if figures["left_out"] else 0
+
+
+@command
+def inspect(
+    file: Path,
+    kind: Annotated[str | None, Option(metavar="image|signal")] = None,
+    as_json: JsonOption = False,
+    pairs: SetOption = None,
+) -> None:
+    """Show what faultwise reads from a file."""
+    from faultwise.data.reading import inspect_file
+    from faultwise.settings import configure
+
+    facts = inspect_file(file, configure({"data.kind": kind}, _stated(None, pairs)).data)
+    if as_json:
+        print(json.dumps(facts))
+    else:
+        Terminal().table([[str(file), ""], *([key, str(value)] for key, value in facts.items())])
+
+
+@command
+def simulate(
+    out: Annotated[Path, Option(metavar="DIR", help="A new or empty folder.")],
+    kind: Annotated[str, Option(metavar="image|signal")] = "image",
+    count: Annotated[int, Option(min=1, max=100_000)] = 600,
+    seed: Annotated[int, Option(min=0)] = 0,
+) -> None:
+    """Write simulated welds with their label table."""
+    from faultwise.data.examples import write_example
+
+    terminal = Terminal()
+    defects = write_example(out, count, seed, terminal)
+    terminal.note(f"{out}: {count} simulated welds, {defects} of them defective.")
+
+
+@command
+def ui(port: Annotated[int, Option(min=1, max=65535)] = 5000) -> int:
+    """Compare runs in the MLflow UI."""
+    from faultwise.outputs.ui import serve_ui
+
+    return serve_ui(port, Terminal())
+
+
+def _stated(config: Path | None, pairs: list[str] | None) -> dict[str, Any]:
+    from faultwise.settings import parse_pairs, stated
+
+    return stated(config, parse_pairs(pairs or ()))
+
+
+def _same(name: str, path: Path) -> bool:
+    return Path(name).resolve() == path.resolve()

@@ -1,0 +1,92 @@
+"""Every setting, with its default and its allowed values, and the presets."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+Kind = Literal["image", "signal"]
+Symmetry = Literal["none", "mirror-x", "mirror-y", "flips", "dihedral", "rotation"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class Data(Section):
+    """How files and label tables are read."""
+
+    kind: Annotated[Kind | None, AnyCase] = None
+    good: str | None = None
+    label_column: str = "label"
+    group_column: str = "group"
+    scale: float | None = Field(default=None, gt=0)  # °C = count × scale + offset, for integer images
+    offset: float = 0.0
+
+
+class Physics(Section):
+    """What the user declares true of the part and the sensor. Augmentation follows from this alone."""
+
+    symmetry: Annotated[Symmetry, AnyCase] = "none"
+    placement: float = Field(default=0.0, ge=0, le=0.25)  # share of the frame's width and height
+    tilt_deg: float = Field(default=0.0, ge=0, le=45)
+    noise_k: float = Field(default=0.0, ge=0)
+    drift_k: float = Field(default=0.0, ge=0)
+
+
+class Network(Section):
+    backbone: str = "resnet18.tv_in1k"
+    weights: str | None = None
+    pretrained: bool = True
+    stage: int | None = Field(
+        default=None, ge=0
+    )  # the last stage used; by default the last of stride 16 or less
+    depth: Annotated[Annotated[int, Field(ge=0)] | Literal["all"], AnyCase] = 2  # blocks fine-tuned
+    head: Annotated[Literal["spots", "plain"], AnyCase] = "spots"
+    dropout: float = Field(default=0.3, ge=0, lt=1)
+    pixels: int | None = Field(
+        default=None, ge=32 * 32, le=2048 * 2048
+    )  # working area; by default from the data
+
+
+class Training(Section):
+    epochs: int = Field(default=8, ge=1, le=1000)
+    patience: int = Field(default=3, ge=0)  # 0 switches early stopping off
+    batch_size: int = Field(default=32, ge=2, le=4096)
+    learning_rate: float = Field(default=1e-3, gt=0, le=10)
+    weight_decay: float = Field(default=0.05, ge=0)
+    label_smoothing: float = Field(default=0.05, ge=0, lt=0.5)
+    augment: bool = True
+    views: int = Field(default=4, ge=1, le=64)
+    device: Annotated[Literal["auto", "cpu", "cuda", "mps"], AnyCase] = "auto"
+    mixed_precision: bool = True
+
+
+class Ensemble(Section):
+    members: int = Field(default=5, ge=1, le=50)
+    descriptors: bool = True
+
+
+class Decision(Section):
+    max_escape_rate: float = Field(default=0.05, gt=0, lt=1)
+    max_false_reject_rate: float = Field(default=0.05, gt=0, lt=1)
+    defect_rate: float | None = Field(default=None, gt=0, lt=1)
+    confidence: float = Field(default=0.9, ge=0.5, lt=1)
+
+
+class Config(Section):
+    preset: Annotated[Literal["fast", "default", "best"], AnyCase] = "default"
+    seed: int = Field(default=0, ge=0, lt=2**31)
+    data: Data = Data()
+    physics: Physics = Physics()
+    network: Network = Network()
+    training: Training = Training()
+    ensemble: Ensemble = Ensemble()
+    decision: Decision = Decision()
+
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "fast": {"network.depth": 0, "training.views": 2},
+    "default": {},
+    "best": {"network.depth": 3, "training.epochs": 16, "training.views": 8, "ensemble.members": 10},
+}

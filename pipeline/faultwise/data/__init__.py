@@ -1,0 +1,1 @@
+"""Label tables, file readers, splits and simulators. Nothing here knows of torch."""

@@ -1,0 +1,114 @@
+"""A labelled data set whose every sample has been read once."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from faultwise.config import Data
+from faultwise.data.classes import Classes
+from faultwise.data.listing import Listing
+from faultwise.data.reading import Sample, Source, read
+from faultwise.data.tables import fold
+from faultwise.errors import InputError, UnusableSample, some
+from faultwise.tracker import Tracker
+
+KEPT_BYTES = 2**29  # decoded samples beyond this are read again when needed
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    source: Source
+    row: int  # in the listing
+    digest: str  # of the values, so that it survives saving in another format
+    form: str
+    sample: Sample | None
+
+
+@dataclass(frozen=True)
+class Samples:
+    listing: Listing
+    settings: Data
+    classes: Classes
+    entries: list[Entry]
+    labels: np.ndarray
+    groups: np.ndarray
+    left_out: list[tuple[str, str]]  # name and reason
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def __getitem__(self, index: int) -> Sample:
+        entry = self.entries[index]
+        return entry.sample or read(entry.source, self.settings)
+
+    def __iter__(self) -> Iterator[Sample]:
+        return (self[index] for index in range(len(self)))
+
+    @property
+    def digest(self) -> str:
+        """Changes with any value, label or group, and not with the files' names."""
+        rows = zip(self.entries, self.labels, self.groups, strict=True)
+        text = "".join(f"{entry.digest},{self.classes.names[y]},{group}\n" for entry, y, group in rows)
+        return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def load_samples(listing: Listing, settings: Data, tracker: Tracker) -> Samples:
+    if len({fold(label) for label in listing.labels}) < 2:
+        found = f"only the class {listing.labels[0]}" if listing.labels else "nothing"
+        raise InputError(
+            f"{listing.origin} holds {found}. "
+            "Training needs at least two classes, such as good parts and one kind of defect."
+        )
+    classes = Classes.of(listing.labels, settings.good, listing.origin)
+    entries, left_out = _read_all(listing, settings, tracker)
+    if not entries:
+        name, reason = left_out[0]
+        raise InputError(f"No sample in {listing.origin} can be used. The first is {name}: {reason}.")
+    for name, reason in left_out:
+        tracker.note(f"Left out {name}: {reason}.")
+    _check_one_form(entries, listing.origin)
+    rows = [entry.row for entry in entries]
+    labels, groups = classes.encode(listing.labels)[rows], encode_groups(listing)[rows]
+    return Samples(listing, settings, classes, entries, labels, groups, left_out)
+
+
+def encode_groups(listing: Listing) -> np.ndarray:
+    """Groups as numbers, in order of appearance. Without groups, each sample is its own."""
+    if listing.groups is None:
+        return np.arange(len(listing.names))
+    numbers: dict[str, int] = {}
+    return np.array([numbers.setdefault(fold(group), len(numbers)) for group in listing.groups])
+
+
+def _read_all(
+    listing: Listing, settings: Data, tracker: Tracker
+) -> tuple[list[Entry], list[tuple[str, str]]]:
+    entries, left_out, size = [], [], 0
+    for row, source in enumerate(tracker.steps(listing.sources, "Reading")):
+        try:
+            sample = read(source, settings)
+        except UnusableSample as error:
+            left_out.append((listing.names[row], str(error)))
+            continue
+        size += sample.values.nbytes
+        digest = hashlib.sha256(np.ascontiguousarray(sample.values).data).hexdigest()
+        kept = sample if size <= KEPT_BYTES else None
+        entries.append(Entry(listing.names[row], source, row, digest, sample.form, kept))
+    return entries, left_out
+
+
+def _check_one_form(entries: Sequence[Entry], origin: str) -> None:
+    forms = Counter(entry.form for entry in entries)
+    if len(forms) > 1:
+        kinds = "; ".join(
+            f"{count} are {form} ({some((e.name for e in entries if e.form == form), 3)})"
+            for form, count in forms.most_common()
+        )
+        raise InputError(
+            f"{origin} mixes units or bit depths, which one scale cannot cover: {kinds}. "
+            "Export them all the same way."
+        )

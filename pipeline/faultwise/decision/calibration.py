@@ -1,0 +1,53 @@
+"""Weighs the kinds of member and calibrates their sum, in one fit on out-of-fold logits."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import log_softmax
+
+WEIGHT_PENALTY = 0.25  # makes kinds that do equally well share the weight
+BIAS_PENALTY = 0.25  # a class with three samples cannot earn a bias of its own
+
+
+def balancing_weights(labels: np.ndarray) -> np.ndarray:
+    """Sample weights that sum to 1 and give every class present the same total."""
+    weights = 1 / np.bincount(labels)[labels]
+    return weights / weights.sum()
+
+
+@dataclass(frozen=True)
+class Calibration:
+    weights: list[float]  # for each kind of member, never negative
+    bias: list[float]  # balanced sampling and label smoothing both shift the logits
+    prior: list[float]  # the classes' shares in training
+
+    @classmethod
+    def fit(cls, logits: np.ndarray, labels: np.ndarray) -> "Calibration":
+        """`logits` is kinds × samples × classes."""
+        from scipy.optimize import minimize  # slow to import, and prediction does without it
+
+        kinds, count, classes = logits.shape
+        centred = logits - logits.mean(-1, keepdims=True)
+        spread = centred.std((1, 2)) + 1e-9
+        inputs = centred / spread[:, None, None]
+        counts = np.bincount(labels, minlength=classes)
+        # Platt's targets: n samples of a class cannot prove more than (n + 1) / (n + 2). This bounds the
+        # scale when the classes separate.
+        doubt = 1 / (counts[labels, None] + 2)
+        targets = np.where(np.eye(classes, dtype=bool)[labels], 1 - doubt, doubt / (classes - 1))
+        penalty = np.repeat([WEIGHT_PENALTY, BIAS_PENALTY], [kinds, classes])
+
+        def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
+            combined = np.tensordot(values[:kinds], inputs, 1) + values[kinds:] + np.log(counts / count)
+            log_p = log_softmax(combined, axis=1)
+            error = np.exp(log_p) - targets
+            gradient = np.r_[np.tensordot(inputs, error, 2), error.sum(0)]
+            return penalty @ values**2 / 2 - (targets * log_p).sum(), gradient + penalty * values
+
+        bounds = [(1e-3, None)] * kinds + [(None, None)] * classes
+        best = minimize(loss, np.r_[np.ones(kinds) / kinds, np.zeros(classes)], jac=True, bounds=bounds).x
+        return cls((best[:kinds] / spread).tolist(), best[kinds:].tolist(), (counts / count).tolist())
+
+    def evidence(self, logits: np.ndarray) -> np.ndarray:
+        """From kinds × … × classes to logits for a world in which all classes are equally common."""
+        return np.tensordot(self.weights, logits, 1) + self.bias

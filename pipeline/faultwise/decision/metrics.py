@@ -1,0 +1,157 @@
+"""The reported figures, each with an interval that respects groups."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, TypedDict
+
+import numpy as np
+from scipy import special
+
+from faultwise.data.classes import Classes
+from faultwise.decision.calibration import Calibration
+from faultwise.decision.policy import Policy, Verdicts, fault_score
+from faultwise.decision.thresholds import effective_count
+
+LEVEL = 0.95
+TAILS = ((1 - LEVEL) / 2, (1 + LEVEL) / 2)
+RESAMPLES = 500
+BINS = 10
+Statistic = Callable[[np.ndarray], float]  # of the samples' weights
+
+
+class Figure(TypedDict):
+    value: float
+    low: float
+    high: float
+
+
+def measure(
+    verdicts: Verdicts, labels: np.ndarray, groups: np.ndarray, classes: Classes, policy: Policy
+) -> dict[str, Any]:
+    """Figures that the labels present allow. A label past the model's classes is a fault of a new kind."""
+    figures: dict[str, Any] = {"samples": len(labels)}
+    margins = verdicts.evidence - verdicts.evidence.mean(1, keepdims=True)
+    recall, worth = {}, []
+    for label, name in enumerate(classes.names):
+        if (chosen := labels == label).any():
+            worth.append(effective_count(margins[chosen, label], groups[chosen]))
+            recall[name] = proportion(np.mean(verdicts.label[chosen] == label), worth[-1])
+    if recall:
+        mean = np.mean([figure["value"] for figure in recall.values()])
+        figures["balanced_accuracy"] = proportion(mean, len(worth) ** 2 / np.sum(1 / np.array(worth)))
+    reviewed = verdicts.decision == "review"
+    figures["review_rate"] = proportion(reviewed.mean(), effective_count(verdicts.uncertainty, groups))
+    if classes.has_good:
+        figures |= _detection(verdicts, labels > 0, groups, np.array(policy.prior))
+    elif len(recall) > 1:
+        figures["auroc"] = resampled(macro_auroc(verdicts.evidence, labels), groups)
+        sure, right = verdicts.probabilities.max(1), verdicts.probabilities.argmax(1) == labels
+        figures["calibration_error"] = resampled(calibration_error(sure, right), groups)
+    return figures | {"recall": recall}
+
+
+def _detection(
+    verdicts: Verdicts, fault: np.ndarray, groups: np.ndarray, prior: np.ndarray
+) -> dict[str, Any]:
+    score, figures = fault_score(verdicts.evidence, prior), {}
+    for name, chosen, decision in (
+        ("escape_rate", fault, "pass"),
+        ("false_reject_rate", ~fault, "reject"),
+        ("good_pass_rate", ~fault, "pass"),
+        ("defect_reject_rate", fault, "reject"),
+    ):
+        if chosen.any():
+            worth = effective_count(score[chosen], groups[chosen])
+            figures[name] = proportion(np.mean(verdicts.decision[chosen] == decision), worth)
+    if fault.any() and not fault.all():
+        # Probabilities are for the line, so they are judged on a sample weighted to the line's defect rate.
+        line = line_weights(fault, 1 - prior[0])
+        error, squared = calibration_error(verdicts.p_fault, fault), (verdicts.p_fault - fault) ** 2
+        figures["auroc"] = resampled(auroc(score, fault), groups)
+        figures["average_precision"] = resampled(average_precision(score, fault), groups)
+        figures["calibration_error"] = resampled(lambda w: error(w * line), groups)
+        figures["brier_score"] = resampled(lambda w: np.average(squared, weights=w * line), groups)
+    return figures
+
+
+def line_weights(fault: np.ndarray, defect_rate: float) -> np.ndarray:
+    return np.where(fault, defect_rate / fault.sum(), (1 - defect_rate) / (~fault).sum())
+
+
+def proportion(share: float | np.floating, count: float) -> Figure:
+    """Clopper and Pearson's interval. Unlike resampling, it does not collapse when nothing went wrong."""
+    hits = share * count
+    low = special.betaincinv(hits, count - hits + 1, TAILS[0]) if share > 0 else 0
+    high = special.betaincinv(hits + 1, count - hits, TAILS[1]) if share < 1 else 1
+    return Figure(value=float(share), low=float(low), high=float(high))
+
+
+def resampled(statistic: Statistic, groups: np.ndarray) -> Figure:
+    value = statistic(np.ones(len(groups)))
+    if len(np.unique(groups)) == 1:
+        return Figure(value=float(value), low=0.0, high=1.0)
+    with np.errstate(invalid="ignore"):  # a resample can lack a class
+        low, high = np.nanquantile([statistic(weights) for weights in resamples(groups)], TAILS)
+    return Figure(value=float(value), low=float(min(low, value)), high=float(max(high, value)))
+
+
+def resamples(groups: np.ndarray) -> Iterator[np.ndarray]:
+    """Sample weights for bootstraps of whole groups."""
+    rng, group = np.random.default_rng(0), np.unique(groups, return_inverse=True)[1]
+    count = group.max() + 1
+    for _ in range(RESAMPLES):
+        yield np.bincount(rng.integers(count, size=count), minlength=count)[group]
+
+
+def auroc(scores: np.ndarray, positive: np.ndarray) -> Statistic:
+    tally = _tally(scores, positive)
+
+    def statistic(weights: np.ndarray) -> float:
+        hits, misses = tally(weights)
+        return misses @ (hits.cumsum() - hits / 2) / (hits.sum() * misses.sum())
+
+    return statistic
+
+
+def macro_auroc(evidence: np.ndarray, labels: np.ndarray) -> Statistic:
+    """Each class against the rest, averaged."""
+    scores = special.log_softmax(evidence, axis=1)
+    each = [auroc(scores[:, label], labels == label) for label in np.unique(labels[labels < scores.shape[1]])]
+    return lambda weights: float(np.mean([statistic(weights) for statistic in each]))
+
+
+def average_precision(scores: np.ndarray, positive: np.ndarray) -> Statistic:
+    tally = _tally(scores, positive)
+
+    def statistic(weights: np.ndarray) -> float:
+        hits, misses = tally(weights)
+        return hits @ (hits.cumsum() / np.maximum((hits + misses).cumsum(), 1e-12)) / hits.sum()
+
+    return statistic
+
+
+def calibration_error(probability: np.ndarray, happened: np.ndarray) -> Statistic:
+    """The mean gap between probability and frequency, over bins of equal width."""
+    bins = probability_bins(probability)
+    return lambda weights: abs(np.bincount(bins, weights * (probability - happened))).sum() / weights.sum()
+
+
+def probability_bins(probability: np.ndarray) -> np.ndarray:
+    return np.minimum(probability * BINS, BINS - 1).astype(int)
+
+
+def _tally(scores: np.ndarray, positive: np.ndarray) -> Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]:
+    """The weight of positives and of negatives at each distinct score, highest first. Sorts once."""
+    level = np.unique(-scores, return_inverse=True)[1]
+    return lambda weights: (np.bincount(level, weights * positive), np.bincount(level, weights * ~positive))
+
+
+def contributions(
+    out_of_fold: dict[str, np.ndarray], calibration: Calibration, labels: np.ndarray
+) -> list[dict[str, Any]]:
+    """For each kind of member, its share of the ensemble's evidence and how it does alone."""
+    spreads = [np.std(logits - logits.mean(1, keepdims=True)) for logits in out_of_fold.values()]
+    shares = np.multiply(calibration.weights, spreads) + 1e-12
+    return [
+        {"members": name, "share": float(share), "auroc": macro_auroc(logits, labels)(np.ones(len(labels)))}
+        for (name, logits), share in zip(out_of_fold.items(), shares / shares.sum(), strict=True)
+    ]

@@ -1,0 +1,1 @@
+"""The members of the ensemble, as they predict and as they are stored."""

@@ -1,0 +1,48 @@
+"""One member: its own copy of the backbone's last blocks, and a head."""
+
+import copy
+
+import torch
+from torch import nn
+
+from faultwise.network.backbone import Backbone
+
+DETECTORS = 128
+
+
+class SpotPool(nn.Module):
+    """Learned detectors, pooled by mean and by maximum: the mean alone dilutes a small defect."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.detect = nn.Sequential(nn.BatchNorm1d(width), nn.Linear(width, DETECTORS), nn.ReLU())
+        self.width = 2 * DETECTORS
+
+    def forward(self, patches: torch.Tensor) -> torch.Tensor:
+        found = self.detect(patches.flatten(0, 2)).view(len(patches), -1, DETECTORS)
+        return torch.cat([found.mean(1), found.amax(1)], 1)
+
+
+class MeanPool(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.width = width
+
+    def forward(self, patches: torch.Tensor) -> torch.Tensor:
+        return patches.mean((1, 2))
+
+
+class Member(nn.Module):
+    def __init__(self, backbone: Backbone, head: str, dropout: float, classes: int) -> None:
+        super().__init__()
+        self.blocks = copy.deepcopy(backbone.blocks)
+        self.pool = SpotPool(backbone.width) if head == "spots" else MeanPool(backbone.width)
+        # After the last BatchNorm, whose statistics dropout would otherwise shift.
+        self.dropout = nn.Dropout(dropout)
+        self.classifier = nn.Linear(self.pool.width, classes)
+        # Random weights here would send noise into the pretrained blocks on the first steps.
+        nn.init.zeros_(self.classifier.weight)
+        nn.init.zeros_(self.classifier.bias)
+
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
+        return self.classifier(self.dropout(self.pool(self.blocks(features))))

@@ -1,0 +1,34 @@
+"""Results as CSV that a spreadsheet opens safely."""
+
+import csv
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from faultwise.errors import InputError
+from faultwise.files import replacing
+
+FORMULA = re.compile(r"(?!-?\d+(\.\d+)?$)\s*[=+\-@]")
+
+
+def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
+    with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8", errors="replace") as file:
+        writer = csv.writer(file)
+        writer.writerow(columns)
+        writer.writerows([_as_text(row[column]) for column in columns] for row in rows)
+
+
+def _as_text(value: Any) -> Any:
+    return f"'{value}" if isinstance(value, str) and FORMULA.match(value) else value
+
+
+def check_replaceable(path: Path, header: str) -> None:
+    """Only an earlier result is overwritten: a slip of the hand must not cost a label table."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give --out a file name, such as predictions.csv.")
+    if path.exists():
+        with path.open("rb") as file:
+            start = file.read(4096)
+        if re.search(rb"(?im)^[^\n]*\bpath\b", start) and not start.startswith(header.encode()):
+            raise InputError(f"{path} is a table that faultwise did not write. Choose another --out.")

@@ -1,0 +1,148 @@
+"""One MLflow run. Trouble with the store costs the record, and never the model."""
+
+import json
+import logging
+import os
+import re
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self
+
+from filelock import FileLock
+
+from faultwise.model import Model
+from faultwise.outputs import store
+from faultwise.tracker import T, Tracker
+
+EXPERIMENT = "faultwise"
+
+
+def open_experiment() -> tuple[Any, str]:
+    """A client, and the experiment's id."""
+    # By default an unreachable server is retried for minutes.
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
+    os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")
+    from mlflow import MlflowClient
+
+    logging.getLogger("mlflow").setLevel(logging.ERROR)
+
+    def connect(artifacts: str | None) -> tuple[Any, str]:
+        client = MlflowClient(store.tracking_uri())
+        found = client.get_experiment_by_name(EXPERIMENT)
+        if found and found.lifecycle_stage == "deleted":
+            client.restore_experiment(found.experiment_id)
+        return client, found.experiment_id if found else client.create_experiment(EXPERIMENT, artifacts)
+
+    if store.remote_uri():
+        return connect(None)
+    store.ROOT.mkdir(exist_ok=True)
+    with FileLock(store.ROOT / "mlflow.lock"):  # two processes creating the database at once crash
+        opened = connect(store.artifact_root())
+        store.follow_move(EXPERIMENT)
+        return opened
+
+
+class Run(Tracker):
+    """Logs to MLflow and passes progress on. It starts with its first entry, so bad input leaves no run."""
+
+    def __init__(self, name: str, progress: Tracker, enabled: bool = True) -> None:
+        self.name, self.progress, self.enabled = name, progress, enabled
+        self.began = _now()
+        self.run_id: str | None = None
+        self.waiting: list[Callable[[Any], object]] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
+        if self.run_id:
+            self._send(lambda client: client.set_terminated(self.run_id, "FAILED" if error else "FINISHED"))
+
+    def steps(self, items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+        return self.progress.steps(items, description, total)
+
+    def note(self, message: str) -> None:
+        self.progress.note(message)
+
+    def epoch(self, number: int, metrics: Mapping[str, float]) -> None:
+        self.metrics(metrics, number)
+
+    def describe(self, parameters: Mapping[str, Any], tags: Mapping[str, Any]) -> None:
+        def send(client: Any) -> None:
+            from mlflow.entities import Param, RunTag
+
+            client.log_batch(
+                self.run_id,
+                params=[Param(key, str(value)) for key, value in parameters.items()],
+                tags=[RunTag(key, str(value)) for key, value in tags.items()],
+            )
+
+        self.waiting.append(send)
+
+    def dataset(self, name: str, digest: str) -> None:
+        def send(client: Any) -> None:
+            from mlflow.entities import Dataset, DatasetInput
+
+            dataset = Dataset(name[-200:], digest, "local", json.dumps({"uri": name}))
+            client.log_inputs(self.run_id, [DatasetInput(dataset)])
+
+        self.waiting.append(send)
+
+    def metrics(self, metrics: Mapping[str, float], step: int = 0) -> None:
+        def send(client: Any) -> None:
+            from mlflow.entities import Metric
+
+            entries = [Metric(key, value, _now(), step) for key, value in metrics.items()]
+            client.log_batch(self.run_id, metrics=entries)
+
+        self._send(send)
+
+    def figures(self, prefix: str, figures: Mapping[str, Any]) -> None:
+        named = {
+            key: figure for key, figure in figures.items() if isinstance(figure, dict) and key != "recall"
+        }
+        named |= {f"recall/{_metric_name(name)}": figure for name, figure in figures["recall"].items()}
+        ends = {"value": "", "low": "_low", "high": "_high"}
+        self.metrics(
+            {f"{prefix}_{key}{end}": named[key][part] for key in named for part, end in ends.items()}
+        )
+
+    def model(self, model: Model) -> None:
+        def send(client: Any) -> None:
+            with tempfile.TemporaryDirectory() as folder:
+                model.save(Path(folder, "model"))
+                for name, content in model.attachments.items():
+                    Path(folder, name).write_bytes(content)
+                client.log_artifacts(self.run_id, folder)
+
+        self._send(send)
+
+    @cached_property
+    def _client(self) -> Any:
+        client, experiment = open_experiment()
+        self.run_id = client.create_run(experiment, self.began, run_name=self.name).info.run_id
+        return client
+
+    def _send(self, entry: Callable[[Any], object]) -> None:
+        if not self.enabled:
+            return
+        self.waiting.append(entry)
+        try:
+            while self.waiting:
+                self.waiting.pop(0)(self._client)
+        except Exception as error:  # MLflow, its database and its HTTP client each have their own kinds
+            self.enabled = False
+            self.note(f"This run is not fully logged to MLflow: {str(error).strip().splitlines()[0][:300]}")
+
+
+def _metric_name(name: str) -> str:
+    """MLflow refuses most punctuation. Writing its code keeps different names different."""
+    return re.sub(r"[^\w -]", lambda match: f"_{ord(match[0]):x}_", name)[:200]
+
+
+def _now() -> int:
+    return int(time.time() * 1000)

@@ -1,0 +1,130 @@
+"""Frames on one scale and one canvas."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from faultwise.config import Config, Physics
+from faultwise.data.images import CELSIUS, Frame
+from faultwise.errors import InputError, UnusableSample
+from faultwise.physics import image_descriptors
+from faultwise.physics.interface import Augmentation
+
+SMALLEST_AREA = 160 * 96  # smaller frames are enlarged: the backbone's first layers discard fine detail
+NATIVE_AREA = 2**15  # frames up to here keep their size
+LARGEST_AREA = 2**18
+SHORTEST_SIDE = 32
+CHANNEL_NAMES = {1: "grey", 3: "colour"}
+
+
+@dataclass(frozen=True)
+class ImagePreparation:
+    unit: str
+    depth: str
+    channels: list[int]  # the channel counts seen in training
+    mean: list[float]
+    spread: float
+    size: list[int]  # height and width that a frame is fitted into
+    canvas: list[int]  # the same with a margin, so that no declared shift or turn cuts the frame
+    isotherms: list[float]  # on the model's scale
+
+    @classmethod
+    def fit(cls, frames: Iterable[Frame], config: Config) -> "ImagePreparation":
+        shapes, means, variances, pixels = [], [], [], []
+        for frame in frames:
+            mean, deviation = cv2.meanStdDev(frame.values)
+            shapes.append(frame.values.shape)
+            means.append(np.broadcast_to(mean[:, 0], 3))
+            variances.append(np.mean(deviation**2))
+            pixels.append(cv2.resize(frame.values, (24, 24), interpolation=cv2.INTER_NEAREST).ravel())
+        _check_kelvin(config.physics, frame.unit)
+        channels = sorted({shape[2] for shape in shapes})
+        centre = np.mean(means, axis=0)[: channels[-1]]
+        spread = math.sqrt(np.mean(variances) + np.var(means, axis=0).mean()) or 1.0
+        size = working_size(np.array(shapes)[:, :2], config.network.pixels)
+        levels = np.quantile(np.concatenate(pixels), image_descriptors.ISOTHERM_QUANTILES)
+        isotherms = ((levels - centre.mean()) / spread).tolist()
+        canvas = _canvas(size, config.physics)
+        return cls(frame.unit, frame.depth, channels, centre.tolist(), spread, size, canvas, isotherms)
+
+    def check(self, frame: Frame) -> None:
+        count = frame.values.shape[2]
+        if (frame.unit, frame.depth) != (self.unit, self.depth) or count not in self.channels:
+            raise UnusableSample(
+                f"{CHANNEL_NAMES[count]} {frame.form}, but the model was trained on {self._form}"
+            )
+
+    def is_one(self, array: np.ndarray) -> bool:
+        return array.ndim < 3 or (array.ndim == 3 and array.shape[2] in CHANNEL_NAMES)
+
+    def pictures(self, frame: Frame) -> np.ndarray:
+        return self.on_canvas(frame.values).transpose(2, 0, 1)[None]
+
+    def on_canvas(self, values: np.ndarray) -> np.ndarray:
+        """Height × width × channels, with the frame in the middle and its border carried outwards."""
+        fitted = self._fitted(values, enlarge=True)
+        rows, columns = np.subtract(self.canvas, fitted.shape[:2]).tolist()
+        margins = (rows // 2, rows - rows // 2, columns // 2, columns - columns // 2)
+        return np.atleast_3d(cv2.copyMakeBorder(fitted, *margins, cv2.BORDER_REPLICATE))
+
+    def descriptors(self, frame: Frame) -> dict[str, np.ndarray]:
+        return {
+            "levels": image_descriptors.describe(self._fitted(frame.values, enlarge=False), self.isotherms)
+        }
+
+    def augmentation(self, physics: Physics, seed: int) -> Augmentation:
+        from faultwise.physics.image_augmentation import ImageAugmentation  # prediction does without it
+
+        return ImageAugmentation(self, physics, seed)
+
+    def summary(self) -> str:
+        return (
+            f"Images are {self._form}, worked on at {self.size[0]}×{self.size[1]} pixels "
+            f"on one scale ({np.mean(self.mean):.4g} ± {self.spread:.4g} {self.unit})."
+        )
+
+    @property
+    def _form(self) -> str:
+        return f"{' or '.join(CHANNEL_NAMES[count] for count in self.channels)} {self.depth} {self.unit}"
+
+    def _fitted(self, values: np.ndarray, enlarge: bool) -> np.ndarray:
+        height, width = values.shape[:2]
+        zoom = min(self.size[0] / height, self.size[1] / width)
+        if zoom < 1 or (enlarge and zoom > 1):
+            shape = (max(1, round(width * zoom)), max(1, round(height * zoom)))
+            method = cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC
+            values = np.atleast_3d(cv2.resize(values, shape, interpolation=method))
+        return (values - np.array(self.mean, np.float32)) / np.float32(self.spread)
+
+
+def working_size(shapes: np.ndarray, area: int | None) -> list[int]:
+    """Height and width for frames of these shapes. Past NATIVE_AREA, it grows as the root of their area."""
+    height, width = np.quantile(shapes, 0.75, axis=0, method="higher").tolist()
+    native = height * width
+    if area is None:
+        wanted = max(native, SMALLEST_AREA) if native <= NATIVE_AREA else math.isqrt(native * NATIVE_AREA)
+        area = min(wanted, LARGEST_AREA)
+    zoom = math.sqrt(area / native)
+    return [max(SHORTEST_SIDE, round(side * zoom)) for side in (height, width)]
+
+
+def _canvas(size: list[int], physics: Physics) -> list[int]:
+    height, width = size
+    tilt = 90 if physics.symmetry == "rotation" else physics.tilt_deg
+    angles = np.radians(np.linspace(0, tilt, 91))
+    swept = [(a * np.cos(angles) + b * np.sin(angles)).max() for a, b in ((height, width), (width, height))]
+    canvas = [
+        math.ceil(turned + 2 * physics.placement * side) for turned, side in zip(swept, size, strict=True)
+    ]
+    return [max(canvas)] * 2 if physics.symmetry in ("dihedral", "rotation") else canvas
+
+
+def _check_kelvin(physics: Physics, unit: str) -> None:
+    if (physics.noise_k or physics.drift_k) and unit != CELSIUS:
+        raise InputError(
+            "physics.noise_k and physics.drift_k are in kelvin, but these images hold counts. "
+            "Give the kelvin per count with --set data.scale=VALUE, or remove both settings."
+        )

@@ -1,0 +1,37 @@
+"""All that the rest of the pipeline knows about a kind of sample."""
+
+from typing import Any, Protocol
+
+import numpy as np
+
+from faultwise.config import Physics
+
+
+class Augmentation(Protocol):
+    """Other pictures that the same part could have given."""
+
+    assumptions: dict[str, str]  # by transform, what must be true for it to keep the label
+    variants: float  # how many different views there are: infinite once one transform is random
+
+    def pictures(self, sample: Any, index: int, view: int) -> np.ndarray:
+        """As Preparation.pictures, and equal to it for view 0. The same arguments give the same result."""
+
+
+class Preparation(Protocol):
+    """From a sample to model inputs. It is fitted on the training set and stored with the model."""
+
+    def check(self, sample: Any) -> None:
+        """Raise UnusableSample unless the sample is of the form that the model was trained on."""
+
+    def is_one(self, array: np.ndarray) -> bool:
+        """Whether a bare array is a single sample, and not a stack of them."""
+
+    def pictures(self, sample: Any) -> np.ndarray:
+        """The network's input: windows × channels × height × width."""
+
+    def descriptors(self, sample: Any) -> dict[str, np.ndarray]:
+        """Named vectors of measurements, each of a fixed length."""
+
+    def augmentation(self, physics: Physics, seed: int) -> Augmentation: ...
+
+    def summary(self) -> str: ...

@@ -1,0 +1,118 @@
+"""The training stages, in order."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+
+from faultwise.config import Config
+from faultwise.data.samples import Samples
+from faultwise.data.splits import Fold, split
+from faultwise.decision.calibration import Calibration
+from faultwise.decision.metrics import contributions, measure
+from faultwise.decision.policy import Policy, check_supported
+from faultwise.evaluation import Assessment
+from faultwise.model import DescriptorMembers, Model
+from faultwise.network.backbone import pretrained_backbone
+from faultwise.network.batch import stack_descriptors
+from faultwise.network.devices import pick_device
+from faultwise.network.neural import Network
+from faultwise.physics.image_preparation import ImagePreparation
+from faultwise.physics.interface import Augmentation, Preparation
+from faultwise.tracker import Tracker
+from faultwise.training.descriptor_members import fit_forests
+from faultwise.training.features import Features
+from faultwise.training.learner import Learner
+from faultwise.training.loop import History, train_members
+
+
+@dataclass(frozen=True)
+class Trained:
+    model: Model
+    augmentation: Augmentation
+    history: History
+    seeds: list[int]
+    held_out: Assessment
+    contributions: list[dict[str, Any]]
+
+
+def train(samples: Samples, config: Config, tracker: Tracker) -> Trained:
+    folds = split(samples.labels, samples.groups, samples.classes.names, config.ensemble.members, config.seed)
+    check_supported(samples.labels, samples.classes, config.decision)
+    seeds = member_seeds(config.seed, len(folds))
+
+    preparation = prepare(samples, config)
+    augmentation = preparation.augmentation(config.physics, config.seed)
+    tracker.note(preparation.summary())
+    features = run_trunk(samples, augmentation, config, tracker)
+
+    network, history, logits = fine_tune(features, folds, seeds, config, tracker)
+    committees, more = fit_on_descriptors(samples, preparation, folds, seeds, config, tracker)
+    out_of_fold = {"network": logits, **more}
+
+    held = np.concatenate([fold.held for fold in folds])
+    labels, groups = samples.labels[held], samples.groups[held]
+    calibration = Calibration.fit(np.stack(list(out_of_fold.values())), labels)
+    evidence = calibration.evidence(np.stack(list(out_of_fold.values())))
+    policy = Policy.fit(evidence, labels, groups, samples.classes.has_good, config.decision)
+
+    verdicts = policy.decide(evidence[None])
+    held_out = Assessment(verdicts, labels, measure(verdicts, labels, groups, samples.classes, policy))
+    model = Model(samples.classes, preparation, network, committees, calibration, policy, samples.settings)
+    return Trained(
+        model, augmentation, history, seeds, held_out, contributions(out_of_fold, calibration, labels)
+    )
+
+
+def member_seeds(seed: int, count: int) -> list[int]:
+    """Unrelated to those of the next seed, as seed + 1, seed + 2 would not be."""
+    return np.random.default_rng(seed).integers(2**31, size=count).tolist()
+
+
+def prepare(samples: Samples, config: Config) -> Preparation:
+    return ImagePreparation.fit(samples, config)
+
+
+def run_trunk(samples: Samples, augmentation: Augmentation, config: Config, tracker: Tracker) -> Features:
+    device = pick_device(config.training.device)
+    torch.manual_seed(config.seed)  # for a backbone that is not pretrained
+    backbone = pretrained_backbone(config.network, list(augmentation.pictures(samples[0], 0, 0).shape[1:]))
+    views = config.training.views if config.training.augment else 1
+    return Features(samples, augmentation, backbone, views, device, tracker)
+
+
+def fine_tune(
+    features: Features, folds: list[Fold], seeds: list[int], config: Config, tracker: Tracker
+) -> tuple[Network, History, np.ndarray]:
+    """Also returns each member's logits on the fold that it held out."""
+    labels = features.samples.labels
+    learners = [
+        Learner(features, labels, fold, seed, config) for fold, seed in zip(folds, seeds, strict=True)
+    ]
+    history = train_members(learners, config.training, tracker)
+    logits = np.concatenate([learner.logits(learner.fold.held, exact=True) for learner in learners])
+    members = [learner.member for learner in learners]
+    return Network(features.backbone, members, config.network.head), history, logits
+
+
+def fit_on_descriptors(
+    samples: Samples,
+    preparation: Preparation,
+    folds: list[Fold],
+    seeds: list[int],
+    config: Config,
+    tracker: Tracker,
+) -> tuple[list[DescriptorMembers], dict[str, np.ndarray]]:
+    committees: list[DescriptorMembers] = []
+    logits = {}
+    if config.ensemble.descriptors:
+        described = [
+            preparation.descriptors(one) for one in tracker.steps(samples, "Describing", len(samples))
+        ]
+        for name, rows in stack_descriptors(described).items():
+            committee = fit_forests(name, rows, samples.labels, folds, seeds)
+            held = [committee.logits(rows[fold.held], slice(i, i + 1))[0] for i, fold in enumerate(folds)]
+            committees.append(committee)
+            logits[name] = np.concatenate(held)
+    return committees, logits

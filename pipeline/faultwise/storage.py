@@ -1,0 +1,134 @@
+"""The model folder: a JSON manifest of typed parts, and their arrays in safetensors."""
+
+import hashlib
+import json
+import pkgutil
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from faultwise.errors import InputError
+from faultwise.files import building, replacing
+
+FORMAT, VERSION = "faultwise-model", 1
+MANIFEST = "manifest.json"
+# By name, so that a model imports only what it uses. A manifest can name nothing outside this table.
+PART_TYPES = {
+    "classes": "faultwise.data.classes:Classes",
+    "image-preparation": "faultwise.physics.image_preparation:ImagePreparation",
+    "network": "faultwise.network.neural:Network",
+    "forests": "faultwise.network.forests:Forests",
+    "calibration": "faultwise.decision.calibration:Calibration",
+    "policy": "faultwise.decision.policy:Policy",
+}
+
+
+@dataclass(frozen=True)
+class Stored:
+    model_id: str
+    parts: list[tuple[str, Any]]  # role and part
+    about: dict[str, Any]
+    attachments: dict[str, bytes]  # by file name. Prediction needs none of them.
+
+
+def fingerprint(parts: list[tuple[str, Any]]) -> str:
+    return _checksum(*_pack(parts))[:12]
+
+
+def check_writable(folder: Path) -> None:
+    if folder.exists() and _own_manifest(folder) is None and (folder.is_file() or any(folder.iterdir())):
+        raise InputError(f"{folder} exists and is not a faultwise model. Choose another --out.")
+    parent = next(parent for parent in folder.resolve().parents if parent.exists())
+    if not parent.is_dir():
+        raise InputError(f"{folder} cannot be made, because {parent} is a file. Choose another --out.")
+
+
+def save(folder: Path, stored: Stored) -> None:
+    check_writable(folder)
+    described, weights = _pack(stored.parts)
+    checksum = _checksum(described, weights)
+    files = {f"weights-{checksum[:12]}.safetensors": weights, **stored.attachments}
+    manifest = {"format": FORMAT, "format_version": VERSION, "model_id": stored.model_id}
+    manifest |= {"checksum": checksum, "files": list(files), "parts": described, "about": stored.about}
+    files[MANIFEST] = json.dumps(manifest, indent=1).encode()
+    if earlier := _own_manifest(folder):
+        _write(folder, files)
+        for entry in folder.iterdir():
+            if entry.name in earlier.get("files", ()) and entry.name not in files:
+                entry.unlink()
+    else:
+        with building(folder) as draft:
+            _write(draft, files)
+
+
+def load(folder: Path) -> Stored:
+    manifest = _own_manifest(folder)
+    if manifest is None:
+        cause = f"its {MANIFEST} is missing or damaged" if folder.is_dir() else "there is no such folder"
+        raise InputError(f"{folder} is not a faultwise model: {cause}. `faultwise train --out` makes one.")
+    try:
+        if manifest["format_version"] > VERSION:
+            raise InputError(
+                f"{folder} has model format {manifest['format_version']}, and this faultwise reads up to "
+                f"{VERSION}. Upgrade faultwise."
+            )
+        present = {entry.name: entry for entry in folder.iterdir()}
+        weights_name, *others = manifest["files"]
+        weights = present[weights_name].read_bytes()
+        if _checksum(manifest["parts"], weights) != manifest["checksum"]:
+            raise InputError(
+                f"{folder} is damaged: {weights_name} or {MANIFEST} has changed since it was saved. "
+                "Copy the folder again, or train again."
+            )
+        arrays = safetensors.numpy.load(weights)
+        parts = [(part["role"], _unpack(i, part, arrays, folder)) for i, part in enumerate(manifest["parts"])]
+        attachments = {name: present[name].read_bytes() for name in others if name in present}
+        return Stored(manifest["model_id"], parts, manifest["about"], attachments)
+    except (KeyError, TypeError) as error:
+        raise InputError(
+            f"{folder} is damaged ({error!r}). Copy the folder again, or train again."
+        ) from error
+
+
+def _write(folder: Path, files: dict[str, bytes]) -> None:
+    """The manifest comes last and names its own weights file, so its arrival is what changes the model."""
+    with ExitStack() as drafts:
+        for name, content in reversed(files.items()):  # the stack unwinds in the opposite order
+            drafts.enter_context(replacing(folder / name)).write_bytes(content)
+
+
+def _own_manifest(folder: Path) -> dict[str, Any] | None:
+    try:
+        manifest = json.loads((folder / MANIFEST).read_bytes())
+    except (OSError, ValueError):
+        return None
+    return manifest if isinstance(manifest, dict) and manifest.get("format") == FORMAT else None
+
+
+def _pack(parts: list[tuple[str, Any]]) -> tuple[list[dict[str, Any]], bytes]:
+    types = {location: name for name, location in PART_TYPES.items()}
+    described = []
+    arrays: dict[str, np.ndarray] = {}
+    for index, (role, part) in enumerate(parts):
+        state = part.state() if hasattr(part, "state") else asdict(part)
+        settings = {key: value for key, value in state.items() if not isinstance(value, np.ndarray)}
+        arrays |= {f"{index}/{key}": np.array(state[key], order="C") for key in state.keys() - settings}
+        kind = types[f"{type(part).__module__}:{type(part).__name__}"]
+        described.append({"role": role, "type": kind, "settings": settings})
+    return described, safetensors.numpy.save(arrays)
+
+
+def _unpack(index: int, part: dict[str, Any], arrays: dict[str, np.ndarray], folder: Path) -> Any:
+    if part["type"] not in PART_TYPES:
+        raise InputError(f"{folder} has a part of the newer type {part['type']}. Upgrade faultwise.")
+    kind, prefix = pkgutil.resolve_name(PART_TYPES[part["type"]]), f"{index}/"
+    own = {key.removeprefix(prefix): array for key, array in arrays.items() if key.startswith(prefix)}
+    return getattr(kind, "restore", kind)(**part["settings"], **own)
+
+
+def _checksum(described: list[dict[str, Any]], weights: bytes) -> str:
+    return hashlib.sha256(json.dumps(described, sort_keys=True).encode() + weights).hexdigest()

@@ -1,0 +1,92 @@
+from pathlib import Path
+
+import pytest
+
+from faultwise import InputError
+from faultwise.config import Data
+from faultwise.data.classes import Classes
+from faultwise.data.listing import list_inputs, list_labelled
+from faultwise.data.samples import encode_groups
+
+CLEAN = "path,label,group\nimg/ä.png,good,01\nimg/b.png,NA,1\nimg/c.png,None,1\n"
+SAVED = {
+    "clean": CLEAN.encode(),
+    "semicolons": CLEAN.replace(",", ";").encode("cp1252"),
+    "tabs": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+    "title": f"Welds, line 4\n\n{CLEAN}".encode("utf-8-sig"),
+    "empty rows": CLEAN.replace("\n", "\n,,\n\n").encode(),
+    "spaces and case": CLEAN.replace("path,label", " Path , LABEL").replace("good", " good ").encode(),
+    "windows paths": CLEAN.replace("img/", "IMG\\").replace(".png", ".PNG").encode(),
+    "trailing separator": CLEAN.replace("\n", ",\n").encode(),
+}
+
+
+def touch(*names):
+    for name in names:
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_bytes(b"x")
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_a_table_reads_the_same_however_it_was_saved(form):
+    touch("d/img/ä.png", "d/img/b.png", "d/img/c.png")
+    Path("d/labels.csv").write_bytes(SAVED[form])
+    listing = list_labelled("d", Data())
+    assert all(map(Path.samefile, listing.sources, ["d/img/ä.png", "d/img/b.png", "d/img/c.png"]))
+    assert listing.labels == ["good", "NA", "None"]
+    assert encode_groups(listing).tolist() == [0, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("file,label\na.png,good\n", "no `path` column"),
+        ("path,class\na.png,good\n", "data.label_column"),
+        ("path,label\na.png,good\nb.png,\n", "line 3: `label` is empty"),
+        ("path,label,group\na.png,good,1\nb.png,bad,\n", "line 3: `group` is empty"),
+        ("path,label\na,b.png,good\n", "line 2 has more cells"),
+        ("path,label\n", "no rows"),
+    ],
+)
+def test_a_bad_table_names_the_cause(text, message):
+    Path("t.csv").write_text(text)
+    with pytest.raises(InputError, match=message):
+        list_labelled("t.csv", Data())
+
+
+def test_class_folders_ignore_clutter():
+    touch(
+        "d/ok/a.png",
+        "d/ok/._a.png",
+        "d/ok/Thumbs.db",
+        "d/crack/x/b.TIF",
+        "d/.git/c.png",
+        "d/__MACOSX/ok/a.png",
+    )
+    assert list_labelled("d", Data()).labels == ["crack", "ok"]
+
+
+def test_inputs_keep_their_order_and_spelling():
+    touch("d/b.png", "d/a/c.png")
+    Path("t.csv").write_text("path\n./d/b.png\n")
+    names = [name for name, _ in list_inputs(["./z.png", "t.csv", "d"], {".png"})]
+    assert names == ["./z.png", "./d/b.png", str(Path("d/b.png")), str(Path("d/a/c.png"))]
+
+
+@pytest.mark.parametrize(
+    ("labels", "good", "expected"),
+    [
+        (["crack", "OK", "ok", "OK"], None, Classes(["OK", "crack"], True)),
+        (["schlecht", "gut"], "Gut", Classes(["gut", "schlecht"], True)),
+        (["b", "a"], "none", Classes(["a", "b"], False)),
+        (["crack", "None"], "None", Classes(["None", "crack"], True)),
+    ],
+)
+def test_the_good_class_comes_first(labels, good, expected):
+    assert Classes.of(labels, good, "t") == expected
+
+
+@pytest.mark.parametrize("labels", [["0", "1"], ["gut", "schlecht"], ["good", "ok", "bad"]])
+def test_the_good_class_is_never_guessed(labels):
+    with pytest.raises(InputError, match="--good"):
+        Classes.of(labels, None, "t")
