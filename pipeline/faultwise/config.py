@@ -38,9 +38,7 @@ class Network(Section):
     backbone: str = "resnet18.tv_in1k"
     weights: str | None = None
     pretrained: bool = True
-    stage: int | None = Field(
-        default=None, ge=0
-    )  # the last stage used; by default the last of stride 16 or less
+    exit: str | None = None  # the last block used, by its name in timm
     depth: Annotated[Annotated[int, Field(ge=0)] | Literal["all"], AnyCase] = 2  # blocks fine-tuned
     head: Annotated[Literal["spots", "plain"], AnyCase] = "spots"
     dropout: float = Field(default=0.3, ge=0, lt=1)
@@ -50,9 +48,9 @@ class Network(Section):
 
 
 class Training(Section):
-    epochs: int = Field(default=8, ge=1, le=1000)
+    epochs: int = Field(default=6, ge=1, le=1000)
     patience: int = Field(default=3, ge=0)  # 0 switches early stopping off
-    batch_size: int = Field(default=32, ge=2, le=4096)
+    batch_size: int = Field(default=16, ge=2, le=4096)
     learning_rate: float = Field(default=1e-3, gt=0, le=10)
     weight_decay: float = Field(default=0.05, ge=0)
     label_smoothing: float = Field(default=0.05, ge=0, lt=0.5)
@@ -88,5 +86,5 @@ class Config(Section):
 PRESETS: dict[str, dict[str, Any]] = {
     "fast": {"network.depth": 0, "training.views": 2},
     "default": {},
-    "best": {"network.depth": 3, "training.epochs": 16, "training.views": 8, "ensemble.members": 10},
+    "best": {"network.depth": 3, "training.epochs": 12, "training.views": 8, "ensemble.members": 10},
 }

@@ -24,16 +24,17 @@ def count(module):
 def test_trunk_and_blocks_together_are_timms_model(name, depth):
     pictures = torch.randn(2, 3, 160, 160)
     reference = timm.create_model(name).eval()
+    last = reference.feature_info[2]["module"]
     save_file(reference.state_dict(), "local.safetensors")
-    settings = Network(backbone=name, weights="local.safetensors", depth=depth, stage=2)
+    settings = Network(backbone=name, weights="local.safetensors", depth=depth, exit=last)
     backbone = pretrained_backbone(settings, [3, 160, 160])
     seen = []
-    reference.get_submodule(reference.feature_info[2]["module"]).register_forward_hook(
+    reference.get_submodule(last).register_forward_hook(
         lambda module, inputs, output: seen.append(output.clone())
     )
     with torch.no_grad():
         reference(pictures)
-        patches = backbone.blocks(backbone.trunk(pictures))
+        patches = backbone.blocks(backbone.trunk(pictures))[-1]
     expected = seen[0][:, 1:] if name == "test_vit" else seen[0].flatten(2).transpose(1, 2)
     torch.testing.assert_close(patches.flatten(1, 2), expected)
     assert (count(backbone.blocks) == 0) == (depth == 0)
@@ -50,7 +51,7 @@ def test_a_transformer_sees_the_last_pixel():
 @pytest.mark.parametrize(("depth", "trainable"), [(0, 2_052), (2, 8_395_780)])
 def test_resnet18_has_the_known_number_of_trainable_parameters(depth, trainable):
     backbone = pretrained_backbone(
-        Network(backbone="resnet18", pretrained=False, stage=4, depth=depth), [3, 64, 64]
+        Network(backbone="resnet18", pretrained=False, exit="layer4", depth=depth), [3, 64, 64]
     )
     assert count(Member(backbone, "plain", 0.3, 4)) == trainable
 

@@ -41,7 +41,7 @@ def test_another_shape_is_fitted_whole_with_its_aspect_ratio():
 
 def test_the_working_size_follows_the_data():
     sizes = [working_size(np.array([shape]), None) for shape in ((40, 24), (120, 160), (500, 1250))]
-    assert sizes == [[160, 96], [120, 160], [239, 598]]
+    assert sizes == [[112, 64], [120, 160], [240, 592]]
 
 
 def test_nothing_declared_changes_nothing():

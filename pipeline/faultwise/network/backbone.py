@@ -1,6 +1,7 @@
 """Cuts any timm model into a frozen trunk and the blocks that members fine-tune."""
 
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -15,6 +16,7 @@ from faultwise import config
 from faultwise.errors import InputError
 
 DEFAULT_STRIDE = 16  # later stages cost more, and know more about ImageNet's classes than about surfaces
+MEASURED_EXITS = {"resnet18": "layer3.0"}  # as accurate as the whole third stage, at half the cost
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Cut:
 
     architecture: str
     shape: list[int]  # of a picture: channels, height, width
-    stage: int | None
+    exit: str | None
     depth: int | Literal["all"]
     licence: str | None = None  # of the pretrained weights
 
@@ -32,8 +34,8 @@ class Cut:
 class Backbone:
     cut: Cut
     trunk: nn.Module  # pictures to features
-    blocks: nn.Module  # features to batch × rows × columns × channels
-    width: int  # those channels
+    blocks: nn.Module  # features to one or two maps of batch × rows × columns × channels
+    widths: list[int]  # those channels
     whole: bool  # the trunk holds no layer
 
 
@@ -57,7 +59,8 @@ def pretrained_backbone(settings: config.Network, shape: list[int]) -> Backbone:
         ) from error
     about = model.pretrained_cfg
     licence = about.get("license") if settings.pretrained and not settings.weights else None
-    return _split(model, Cut(about["architecture"], shape, settings.stage, settings.depth, licence))
+    last = settings.exit or MEASURED_EXITS.get(about["architecture"])
+    return _split(model, Cut(about["architecture"], shape, last, settings.depth, licence))
 
 
 def blank_backbone(cut: Cut) -> Backbone:
@@ -76,9 +79,15 @@ def _cached_weights(name: str) -> str | None:
 
 def _create(name: str, shape: list[int], **options: Any) -> Any:
     if getattr(timm.get_pretrained_cfg(name.partition(".")[0]), "fixed_input_size", False):
-        patch = timm.create_model(name, device="meta").feature_info[0]["reduction"]
-        options["img_size"] = tuple(side + -side % patch for side in shape[1:])
+        outline = timm.create_model(name, device="meta")
+        options["img_size"] = _padded(shape, outline.feature_info[-1]["reduction"])
+        if getattr(outline, "dynamic_img_size", False):
+            options["dynamic_img_size"] = False  # which cannot be traced
     return timm.create_model(name, in_chans=shape[0], **options).eval()
+
+
+def _padded(shape: list[int], stride: int) -> tuple[int, ...]:
+    return tuple(side + -side % stride for side in shape[1:])
 
 
 class _BlockTracer(fx.Tracer):
@@ -102,32 +111,42 @@ class _BlockTracer(fx.Tracer):
 
 
 def _split(model: Any, cut: Cut) -> Backbone:
-    stages = list(getattr(model, "feature_info", ()))
-    last = cut.stage
-    if last is None:
-        last = max((i for i, stage in enumerate(stages) if stage["reduction"] <= DEFAULT_STRIDE), default=0)
-    if stages and last >= len(stages):
-        raise InputError(
-            f"network.stage is {last}, but {cut.architecture} has stages 0 to {len(stages) - 1}."
-        )
-    tracer = _BlockTracer([stage["module"] for stage in stages])
+    stages = {stage["module"]: stage["reduction"] for stage in getattr(model, "feature_info", ())}
     try:
-        nodes = list(tracer.trace(model).nodes)
-        end = tracer.outputs[stages[last]["module"]] or nodes[-1].args[0]
-        start = _boundary(model, nodes[0], end, cut.depth)
-        trunk, blocks = _between(model, nodes[0], start), _between(model, start, end)
+        trunk, blocks = _trace(model, stages, cut)
     except (fx.proxy.TraceError, TypeError, LookupError, RuntimeError):
         # A model that cannot be traced is one block.
-        whole = nn.Sequential(_Features(model))
-        trunk, blocks = (whole, nn.Sequential()) if cut.depth == 0 else (nn.Sequential(), whole)
-    size = getattr(getattr(model, "patch_embed", None), "img_size", None) or cut.shape[1:]
-    trunk = nn.Sequential(_Pad(list(size)), trunk).eval()
-    with torch.no_grad():
-        output = blocks.eval()(trunk(torch.zeros(1, *cut.shape)))
-    channels_last = output.ndim == 3 or getattr(model, "output_fmt", "") == "NHWC"
-    patches = _Patches(getattr(getattr(model, "patch_embed", None), "grid_size", None), channels_last)
-    width = patches(output).shape[-1]
-    return Backbone(cut, trunk, nn.Sequential(blocks, patches), width, not list(trunk.parameters()))
+        trunk, blocks = nn.Identity(), _Features(model)
+        if cut.depth == 0:
+            trunk, blocks = blocks, trunk
+    grid = getattr(getattr(model, "patch_embed", None), "grid_size", None)
+    blocks = nn.Sequential(blocks, _Patches(grid, getattr(model, "output_fmt", "") == "NHWC")).eval()
+    # The least padding that the model accepts.
+    for stride in sorted({stride for stride in stages.values() if stride > DEFAULT_STRIDE / 2} | {32}):
+        padded = nn.Sequential(_Pad(_padded(cut.shape, stride)), trunk).eval()
+        with suppress(RuntimeError, AssertionError), torch.no_grad():
+            widths = [patches.shape[-1] for patches in blocks(padded(torch.zeros(1, *cut.shape)))]
+            return Backbone(cut, padded, blocks, widths, not list(trunk.parameters()))
+    raise InputError(
+        f"{cut.architecture} does not take pictures of {cut.shape[1]}×{cut.shape[2]} pixels. "
+        "Choose another network.backbone, or a larger network.pixels."
+    )
+
+
+def _trace(model: nn.Module, stages: dict[str, int], cut: Cut) -> tuple[nn.Module, nn.Module]:
+    tracer = _BlockTracer(list(stages))
+    nodes = list(tracer.trace(model).nodes)
+    if cut.exit and not tracer.outputs.get(cut.exit):
+        raise InputError(
+            f"network.exit: {cut.architecture} has no block {cut.exit}. Try {', '.join(stages)}."
+        )
+    name = cut.exit or [name for name, stride in stages.items() if stride <= DEFAULT_STRIDE][-1]
+    end = tracer.outputs[name] or nodes[-1].args[0]
+    start = _boundary(model, nodes[0], end, cut.depth)
+    # The head also reads the stage before, if that is fine-tuned: its finer grid shows smaller defects.
+    tuned = _ancestors(end, stop=start) - {start, end}
+    earlier = [node for node in map(tracer.outputs.get, stages) if node in tuned]
+    return _between(model, nodes[0], start, start), _between(model, start, end, [*earlier[-1:], end])
 
 
 def _boundary(model: nn.Module, source: fx.Node, end: fx.Node, depth: int | str) -> fx.Node:
@@ -151,12 +170,12 @@ def _ancestors(end: fx.Node, stop: fx.Node | None = None) -> set[fx.Node]:
     return found
 
 
-def _between(model: nn.Module, start: fx.Node, end: fx.Node) -> nn.Module:
+def _between(model: nn.Module, start: fx.Node, end: fx.Node, result: Any) -> nn.Module:
     graph = fx.Graph()
     copies = {start: graph.placeholder("x")}
     for node in sorted(_ancestors(end, stop=start) - {start}):
         copies[node] = graph.node_copy(node, copies.__getitem__)
-    graph.output(copies[end])
+    graph.output(fx.node.map_arg(result, copies.__getitem__))
     with warnings.catch_warnings(action="ignore"):
         return fx.GraphModule(model, graph)
 
@@ -171,9 +190,9 @@ class _Features(nn.Module):
 
 
 class _Pad(nn.Module):
-    """A transformer would drop the pixels that do not fill a patch."""
+    """Many backbones drop the pixels that do not fill a patch."""
 
-    def __init__(self, size: list[int]) -> None:
+    def __init__(self, size: tuple[int, ...]) -> None:
         super().__init__()
         self.size = size
 
@@ -183,13 +202,16 @@ class _Pad(nn.Module):
 
 
 class _Patches(nn.Module):
-    """Any backbone's output as batch × rows × columns × channels."""
+    """Any backbone's outputs as batch × rows × columns × channels."""
 
     def __init__(self, grid: tuple[int, int] | None, channels_last: bool) -> None:
         super().__init__()
         self.grid, self.channels_last = grid, channels_last
 
-    def forward(self, output: torch.Tensor) -> torch.Tensor:
+    def forward(self, outputs: torch.Tensor | list[torch.Tensor]) -> list[torch.Tensor]:
+        return [self._arrange(output) for output in (outputs if isinstance(outputs, list) else [outputs])]
+
+    def _arrange(self, output: torch.Tensor) -> torch.Tensor:
         if output.ndim == 4:
             return output if self.channels_last else output.permute(0, 2, 3, 1)
         if self.grid is None or self.grid[0] * self.grid[1] > output.shape[1]:

@@ -13,30 +13,35 @@ DETECTORS = 128
 class SpotPool(nn.Module):
     """Learned detectors, pooled by mean and by maximum: the mean alone dilutes a small defect."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, widths: list[int]) -> None:
         super().__init__()
-        self.detect = nn.Sequential(nn.BatchNorm1d(width), nn.Linear(width, DETECTORS), nn.ReLU())
-        self.width = 2 * DETECTORS
+        self.detectors = nn.ModuleList(
+            nn.Sequential(nn.BatchNorm1d(width), nn.Linear(width, DETECTORS), nn.ReLU()) for width in widths
+        )
+        self.width = 2 * DETECTORS * len(widths)
 
-    def forward(self, patches: torch.Tensor) -> torch.Tensor:
-        found = self.detect(patches.flatten(0, 2)).view(len(patches), -1, DETECTORS)
-        return torch.cat([found.mean(1), found.amax(1)], 1)
+    def forward(self, maps: list[torch.Tensor]) -> torch.Tensor:
+        pooled = []
+        for detect, patches in zip(self.detectors, maps, strict=True):
+            found = detect(patches.flatten(0, 2)).view(patches.shape[0], -1, DETECTORS)
+            pooled += [found.mean(1), found.amax(1)]
+        return torch.cat(pooled, 1)
 
 
 class MeanPool(nn.Module):
-    def __init__(self, width: int) -> None:
+    def __init__(self, widths: list[int]) -> None:
         super().__init__()
-        self.width = width
+        self.width = widths[-1]
 
-    def forward(self, patches: torch.Tensor) -> torch.Tensor:
-        return patches.mean((1, 2))
+    def forward(self, maps: list[torch.Tensor]) -> torch.Tensor:
+        return maps[-1].mean((1, 2))
 
 
 class Member(nn.Module):
     def __init__(self, backbone: Backbone, head: str, dropout: float, classes: int) -> None:
         super().__init__()
         self.blocks = copy.deepcopy(backbone.blocks)
-        self.pool = SpotPool(backbone.width) if head == "spots" else MeanPool(backbone.width)
+        self.pool = SpotPool(backbone.widths) if head == "spots" else MeanPool(backbone.widths)
         # After the last BatchNorm, whose statistics dropout would otherwise shift.
         self.dropout = nn.Dropout(dropout)
         self.classifier = nn.Linear(self.pool.width, classes)

@@ -13,10 +13,10 @@ from faultwise.errors import InputError, UnusableSample
 from faultwise.physics import image_descriptors
 from faultwise.physics.interface import Augmentation
 
-SMALLEST_AREA = 160 * 96  # smaller frames are enlarged: the backbone's first layers discard fine detail
+SMALLEST_AREA = 2**13  # smaller frames are enlarged: the backbone's first layers discard fine detail
 NATIVE_AREA = 2**15  # frames up to here keep their size
 LARGEST_AREA = 2**18
-SHORTEST_SIDE = 32
+CELL = 16  # the backbone's stride. A size in between would be padded, and cost as much.
 CHANNEL_NAMES = {1: "grey", 3: "colour"}
 
 
@@ -108,7 +108,8 @@ def working_size(shapes: np.ndarray, area: int | None) -> list[int]:
         wanted = max(native, SMALLEST_AREA) if native <= NATIVE_AREA else math.isqrt(native * NATIVE_AREA)
         area = min(wanted, LARGEST_AREA)
     zoom = math.sqrt(area / native)
-    return [max(SHORTEST_SIDE, round(side * zoom)) for side in (height, width)]
+    cell = 1 if zoom == 1 else CELL
+    return [max(2 * CELL, cell * round(side * zoom / cell)) for side in (height, width)]
 
 
 def _canvas(size: list[int], physics: Physics) -> list[int]:
