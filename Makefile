@@ -15,7 +15,7 @@ NEEDS_DATA := $(EXAMPLE)/labels.csv
 endif
 SETTINGS := $(if $(CONFIG),--config "$(CONFIG)") $(ARGS)
 
-.PHONY: train predict ui test install bench
+.PHONY: train predict ui test install bench peers
 
 train: $(INSTALLED) $(NEEDS_DATA)
 	$(if $(NEEDS_DATA),@echo "No DATA= was given: training on the simulated example welds.")
@@ -44,6 +44,13 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(if $(TORCH_INDEX),$(BIN)/pip install -c constraints.txt --index-url "$(TORCH_INDEX)" torch torchvision)
 	$(BIN)/pip install -c constraints.txt -e ".[dev]"
+	touch $@
+
+peers: .venv-peers/.installed
+
+.venv-peers/.installed:
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install -c constraints.txt aeon torch
 	touch $@
 
 $(EXAMPLE)/labels.csv: | $(INSTALLED)

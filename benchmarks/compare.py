@@ -1,4 +1,4 @@
-"""Runs faultwise beside its peer on task folders, and writes one table.
+"""Runs faultwise beside its peers on task folders, and writes one table.
 
 A task folder holds train.csv and test.csv, and its good parts are labelled `good`. faultwise's times are
 those of its whole commands, from a new `mlruns/`. The peers' times leave out their imports.
@@ -28,7 +28,7 @@ def timed(command: list[Any], folder: Path) -> tuple[float, float]:
     began = time.perf_counter()
     process = subprocess.Popen(list(map(str, command)), cwd=folder, stdout=sys.stderr)
     _, status, usage = os.wait4(process.pid, 0)
-    if status:
+    if os.waitstatus_to_exitcode(status) not in (0, 3):
         sys.exit(f"Failed: {command}")
     return time.perf_counter() - began, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
 
@@ -39,13 +39,17 @@ def run_faultwise(train: Path, test: Path, preset: str, settings: list[str]) -> 
         folder = Path(name)
         train_s, memory = timed([*FAULTWISE, "train", train, "--out", "model", *options], folder)
         predict_s, _ = timed([*FAULTWISE, "predict", "model", test, "--out", "rows.csv"], folder)
-        rows = pd.read_csv(folder / "rows.csv")
+        rows = pd.read_csv(folder / "rows.csv").fillna({"p_fault": 1, "label": "not judged"})
     result = {"method": f"faultwise, {preset}", "train_s": train_s, "predict_s": predict_s, "memory": memory}
     return result | {"scores": rows.p_fault, "labels": rows.label, "passed": rows.decision == "pass"}
 
 
-def run_peer(train: Path, test: Path, size: str | None) -> Iterator[Result]:
+def run_peers(train: Path, test: Path, images: bool, size: str | None) -> Iterator[Result]:
     command = [sys.executable, HERE / "hand_written.py", train, test, *filter(None, [size])]
+    if not images:
+        # aeon pins older libraries, so it has an environment of its own.
+        subprocess.run(["make", "-s", "-C", HERE.parent, "peers"], check=True, stdout=sys.stderr)
+        command = [HERE.parent / ".venv-peers/bin/python", HERE / "rockets.py", train, test]
     yield from map(json.loads, subprocess.check_output(command, text=True).splitlines())
 
 
@@ -95,13 +99,15 @@ def main() -> None:
         for task in arguments.tasks or [simulated_task(Path(scratch))]:
             train = (task / "train.csv" if task.is_dir() else task).resolve()
             test, name = train.with_name("test.csv"), f"{train.parent.name}{train.stem.removeprefix('train')}"
-            truth = pd.read_csv(test).label
+            listed = pd.read_csv(test)
+            truth, images = listed.label, Path(listed.path[0]).suffix not in (".csv", ".wav")
             # The hand-written recipe flips both ways, so faultwise may too.
-            settings = ["physics.symmetry=flips", *arguments.set]
+            settings = ["physics.symmetry=flips"] * images + ["data.good=none"] * ("good" not in set(truth))
+            settings += arguments.set
             results = [
                 run_faultwise(train, test, preset, settings) for preset in arguments.presets.split(",")
             ]
-            results += [] if arguments.no_peer else run_peer(train, test, arguments.peer_size)
+            results += [] if arguments.no_peer else run_peers(train, test, images, arguments.peer_size)
             rows += [{"Data": name} | figures(result, truth) for result in results]
     arguments.out.parent.mkdir(parents=True, exist_ok=True)
     arguments.out.write_text(markdown(rows), encoding="utf-8")

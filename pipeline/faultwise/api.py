@@ -41,6 +41,7 @@ def train(
     if out is not None:
         storage.check_writable(Path(out))
     samples = load_samples(list_labelled(data, settings.data, labels, groups), settings.data, tracker)
+    settings = configure(settings, {"data.kind": samples.settings.kind})
     test_listing = None if test is None else list_labelled(test, settings.data)
     if test_listing:
         match_labels(test_listing, samples.classes, settings.data.good)

@@ -154,12 +154,13 @@ def simulate(
     count: Annotated[int, Option(min=1, max=100_000)] = 600,
     seed: Annotated[int, Option(min=0)] = 0,
 ) -> None:
-    """Write simulated welds with their label table."""
+    """Write simulated thermal images of welds, or bearing vibration, with a label table."""
     from faultwise.data.examples import write_example
+    from faultwise.settings import configure
 
     terminal = Terminal()
-    defects = write_example(out, count, seed, terminal)
-    terminal.note(f"{out}: {count} simulated welds, {defects} of them defective.")
+    defects = write_example(out, str(configure({"data.kind": kind}).data.kind), count, seed, terminal)
+    terminal.note(f"{out}: {count} simulated samples, {defects} of them defective.")
 
 
 @command

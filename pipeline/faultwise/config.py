@@ -20,6 +20,8 @@ class Data(Section):
     good: str | None = None
     label_column: str = "label"
     group_column: str = "group"
+    rate_hz: float | None = Field(default=None, gt=0)
+    decimal: Annotated[Literal["point", "comma"] | None, AnyCase] = None
     scale: float | None = Field(default=None, gt=0)  # °C = count × scale + offset, for integer images
     offset: float = 0.0
 
@@ -27,11 +29,22 @@ class Data(Section):
 class Physics(Section):
     """What the user declares true of the part and the sensor. Augmentation follows from this alone."""
 
+    # Images
     symmetry: Annotated[Symmetry, AnyCase] = "none"
     placement: float = Field(default=0.0, ge=0, le=0.25)  # share of the frame's width and height
     tilt_deg: float = Field(default=0.0, ge=0, le=45)
     noise_k: float = Field(default=0.0, ge=0)
     drift_k: float = Field(default=0.0, ge=0)
+    # Signals
+    noise: float = Field(default=0.01, ge=0, le=1)  # share of each channel's spread
+    steady: bool = False
+    trigger_jitter: float = Field(default=0.0, ge=0, le=0.25)  # share of the recording
+    gain: float = Field(default=0.0, ge=0, le=0.9)
+    speed: float = Field(default=0.0, ge=0, le=0.5)
+    response_db: float = Field(default=0.0, ge=0, le=40)
+    redundant_channels: bool = False
+    reversible: bool = False
+    sign_symmetric: bool = False
 
 
 class Network(Section):

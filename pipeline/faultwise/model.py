@@ -96,7 +96,7 @@ class Model:
     def inputs(self, inputs: Any) -> Iterator[tuple[str, Source]]:
         if isinstance(inputs, np.ndarray) and inputs.dtype.kind in "iuf" and self.preparation.is_one(inputs):
             inputs = [inputs]
-        return list_inputs(inputs, SUFFIXES[self.reading.kind or "image"])
+        return list_inputs(inputs, SUFFIXES[str(self.reading.kind)])
 
     def score(self, inputs: Iterable[tuple[str, Source]]) -> Iterator[Scored]:
         """Streams: one batch is in memory at a time."""
@@ -133,8 +133,14 @@ class Model:
                 "label": self.classes.names[label]
             }
 
+    def reading_of(self, source: Source) -> Data:
+        """An array cannot state a rate, so it is taken to be at the model's."""
+        if isinstance(source, Path) or self.reading.rate_hz:
+            return self.reading
+        return self.reading.model_copy(update={"rate_hz": getattr(self.preparation, "rate_hz", None)})
+
     def _prepare(self, source: Source) -> Prepared:
-        sample = read(source, self.reading)
+        sample = read(source, self.reading_of(source))
         self.preparation.check(sample)
         descriptors = self.preparation.descriptors(sample) if self.committees else {}
         return Prepared(self.preparation.pictures(sample), descriptors)

@@ -1,6 +1,6 @@
 """The training stages, in order."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,11 +20,14 @@ from faultwise.network.devices import pick_device
 from faultwise.network.neural import Network
 from faultwise.physics.image_preparation import ImagePreparation
 from faultwise.physics.interface import Augmentation, Preparation
+from faultwise.physics.signal_preparation import SignalPreparation
 from faultwise.tracker import Tracker
-from faultwise.training.descriptor_members import fit_forests
+from faultwise.training.descriptor_members import fit_committees
 from faultwise.training.features import Features
 from faultwise.training.learner import Learner
 from faultwise.training.loop import History, train_members
+
+PREPARATIONS: dict[str, Any] = {"image": ImagePreparation, "signal": SignalPreparation}
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,10 @@ def train(samples: Samples, config: Config, tracker: Tracker) -> Trained:
     features = run_trunk(samples, augmentation, config, tracker)
 
     network, history, logits = fine_tune(features, folds, seeds, config, tracker)
-    committees, more = fit_on_descriptors(samples, preparation, folds, seeds, config, tracker)
+    descriptors = describe(samples, preparation, augmentation, config, tracker)
+    committees, more = fit_on_descriptors(
+        descriptors if config.ensemble.descriptors else {}, samples.labels, folds, seeds
+    )
     out_of_fold = {"network": logits, **more}
 
     held = np.concatenate([fold.held for fold in folds])
@@ -59,10 +65,10 @@ def train(samples: Samples, config: Config, tracker: Tracker) -> Trained:
 
     verdicts = policy.decide(evidence[None])
     held_out = Assessment(verdicts, labels, measure(verdicts, labels, groups, samples.classes, policy))
+    shares = contributions(out_of_fold, calibration, labels)
+    committees, calibration = without_idle(committees, calibration)
     model = Model(samples.classes, preparation, network, committees, calibration, policy, samples.settings)
-    return Trained(
-        model, augmentation, history, seeds, held_out, contributions(out_of_fold, calibration, labels)
-    )
+    return Trained(model, augmentation, history, seeds, held_out, shares)
 
 
 def member_seeds(seed: int, count: int) -> list[int]:
@@ -71,7 +77,7 @@ def member_seeds(seed: int, count: int) -> list[int]:
 
 
 def prepare(samples: Samples, config: Config) -> Preparation:
-    return ImagePreparation.fit(samples, config)
+    return PREPARATIONS[str(samples.settings.kind)].fit(samples, config)
 
 
 def run_trunk(samples: Samples, augmentation: Augmentation, config: Config, tracker: Tracker) -> Features:
@@ -96,23 +102,37 @@ def fine_tune(
     return Network(features.backbone, members, config.network.head), history, logits
 
 
+def describe(
+    samples: Samples, preparation: Preparation, augmentation: Augmentation, config: Config, tracker: Tracker
+) -> dict[str, np.ndarray]:
+    """By family: views × samples × descriptors."""
+    views = config.training.views if config.training.augment and augmentation.changes_measurements else 1
+    described = [
+        stack_descriptors(
+            [preparation.descriptors(augmentation.measured(sample, i, v)) for v in range(views)]
+        )
+        for i, sample in enumerate(tracker.steps(samples, "Describing", len(samples)))
+    ]
+    return {name: rows.swapaxes(0, 1) for name, rows in stack_descriptors(described).items()}
+
+
 def fit_on_descriptors(
-    samples: Samples,
-    preparation: Preparation,
-    folds: list[Fold],
-    seeds: list[int],
-    config: Config,
-    tracker: Tracker,
+    descriptors: dict[str, np.ndarray], labels: np.ndarray, folds: list[Fold], seeds: list[int]
 ) -> tuple[list[DescriptorMembers], dict[str, np.ndarray]]:
+    """Also returns each kind's out-of-fold logits."""
     committees: list[DescriptorMembers] = []
     logits = {}
-    if config.ensemble.descriptors:
-        described = [
-            preparation.descriptors(one) for one in tracker.steps(samples, "Describing", len(samples))
-        ]
-        for name, rows in stack_descriptors(described).items():
-            committee = fit_forests(name, rows, samples.labels, folds, seeds)
-            held = [committee.logits(rows[fold.held], slice(i, i + 1))[0] for i, fold in enumerate(folds)]
+    for name, views in descriptors.items():
+        for title, committee, out_of_fold in fit_committees(name, views, labels, folds, seeds):
             committees.append(committee)
-            logits[name] = np.concatenate(held)
+            logits[title] = out_of_fold
     return committees, logits
+
+
+def without_idle(
+    committees: list[DescriptorMembers], calibration: Calibration
+) -> tuple[list[DescriptorMembers], Calibration]:
+    """Descriptor members that earned no weight would only cost time and space."""
+    first, *weights = calibration.weights
+    kept = [committee for committee, weight in zip(committees, weights, strict=True) if weight]
+    return kept, replace(calibration, weights=[first, *filter(None, weights)])

@@ -20,8 +20,10 @@ MANIFEST = "manifest.json"
 PART_TYPES = {
     "classes": "faultwise.data.classes:Classes",
     "image-preparation": "faultwise.physics.image_preparation:ImagePreparation",
+    "signal-preparation": "faultwise.physics.signal_preparation:SignalPreparation",
     "network": "faultwise.network.neural:Network",
     "forests": "faultwise.network.forests:Forests",
+    "linear": "faultwise.network.linear:Linear",
     "calibration": "faultwise.decision.calibration:Calibration",
     "policy": "faultwise.decision.policy:Policy",
 }

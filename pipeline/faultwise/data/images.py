@@ -29,6 +29,11 @@ class Frame:
         """What must agree for the values of two samples to be comparable."""
         return f"{self.depth} {self.unit}"
 
+    @property
+    def channels(self) -> list[str]:
+        """Those that every sample must have. Grey and colour frames can be mixed."""
+        return []
+
     def facts(self) -> dict[str, Any]:
         values = self.values
         shape = dict(zip(("height", "width", "channels"), values.shape, strict=True))

@@ -10,12 +10,18 @@ import numpy as np
 from faultwise.config import Data
 from faultwise.data.classes import Classes
 from faultwise.data.listing import Listing
-from faultwise.data.reading import Sample, Source, read
+from faultwise.data.reading import Sample, Source, infer_kind, read
+from faultwise.data.signals import channel_key
 from faultwise.data.tables import fold
 from faultwise.errors import InputError, UnusableSample, some
 from faultwise.tracker import Tracker
 
 KEPT_BYTES = 2**29  # decoded samples beyond this are read again when needed
+COMMON = 0.9  # a channel in this share of the recordings is required of all
+MIXED = {
+    "image": "mixes units or bit depths, which one scale cannot cover: {}. Export them all the same way.",
+    "signal": "has recordings that cannot be brought to one rate: {}. Give the missing one as data.rate_hz.",
+}
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,7 @@ class Entry:
     row: int  # in the listing
     digest: str  # of the values, so that it survives saving in another format
     form: str
+    channels: list[str]
     sample: Sample | None
 
 
@@ -64,13 +71,15 @@ def load_samples(listing: Listing, settings: Data, tracker: Tracker) -> Samples:
             "Training needs at least two classes, such as good parts and one kind of defect."
         )
     classes = Classes.of(listing.labels, settings.good, listing.origin)
+    settings = settings.model_copy(update={"kind": settings.kind or infer_kind(listing.sources, settings)})
     entries, left_out = _read_all(listing, settings, tracker)
+    entries = _with_common_channels(entries, left_out, tracker)
     if not entries:
         name, reason = left_out[0]
         raise InputError(f"No sample in {listing.origin} can be used. The first is {name}: {reason}.")
     for name, reason in left_out:
         tracker.note(f"Left out {name}: {reason}.")
-    _check_one_form(entries, listing.origin)
+    _check_one_form(entries, listing.origin, MIXED[str(settings.kind)])
     rows = [entry.row for entry in entries]
     labels, groups = classes.encode(listing.labels)[rows], encode_groups(listing)[rows]
     return Samples(listing, settings, classes, entries, labels, groups, left_out)
@@ -97,18 +106,36 @@ def _read_all(
         size += sample.values.nbytes
         digest = hashlib.sha256(np.ascontiguousarray(sample.values).data).hexdigest()
         kept = sample if size <= KEPT_BYTES else None
-        entries.append(Entry(listing.names[row], source, row, digest, sample.form, kept))
+        entries.append(Entry(listing.names[row], source, row, digest, sample.form, sample.channels, kept))
     return entries, left_out
 
 
-def _check_one_form(entries: Sequence[Entry], origin: str) -> None:
+def _check_one_form(entries: Sequence[Entry], origin: str, advice: str) -> None:
     forms = Counter(entry.form for entry in entries)
     if len(forms) > 1:
         kinds = "; ".join(
             f"{count} are {form} ({some((e.name for e in entries if e.form == form), 3)})"
             for form, count in forms.most_common()
         )
-        raise InputError(
-            f"{origin} mixes units or bit depths, which one scale cannot cover: {kinds}. "
-            "Export them all the same way."
-        )
+        raise InputError(f"{origin} {advice.format(kinds)}")
+
+
+def _with_common_channels(
+    entries: list[Entry], left_out: list[tuple[str, str]], tracker: Tracker
+) -> list[Entry]:
+    """Leaves out the odd recording that lacks a channel, and the channel that many recordings lack."""
+    spellings = {channel_key(name): name for entry in entries for name in entry.channels}
+    counts = Counter(channel_key(name) for entry in entries for name in entry.channels)
+    needed = {key for key, count in counts.items() if count >= COMMON * len(entries)}
+    if counts and not needed:
+        listed = some((f"{spellings[key]} in {count}" for key, count in counts.most_common()), 8)
+        raise InputError(f"The {len(entries)} recordings share no channel: {listed}. Name the columns alike.")
+    if rare := [spellings[key] for key in counts if key not in needed]:
+        tracker.note(f"Not used, since many recordings lack them: {some(rare)}.")
+    kept = []
+    for entry in entries:
+        if missing := sorted(needed - set(map(channel_key, entry.channels))):
+            left_out.append((entry.name, f"no channel {some(spellings[key] for key in missing)}"))
+        else:
+            kept.append(entry)
+    return kept

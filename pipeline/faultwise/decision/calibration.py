@@ -44,7 +44,8 @@ class Calibration:
             gradient = np.r_[np.tensordot(inputs, error, 2), error.sum(0)]
             return penalty @ values**2 / 2 - (targets * log_p).sum(), gradient + penalty * values
 
-        bounds = [(1e-3, None)] * kinds + [(None, None)] * classes
+        # The first kind keeps a trace of weight, so that scores rank even where nothing was learned.
+        bounds = [(1e-3, None)] + [(0, None)] * (kinds - 1) + [(None, None)] * classes
         best = minimize(loss, np.r_[np.ones(kinds) / kinds, np.zeros(classes)], jac=True, bounds=bounds).x
         return cls((best[:kinds] / spread).tolist(), best[kinds:].tolist(), (counts / count).tolist())
 

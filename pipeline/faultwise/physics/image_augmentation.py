@@ -5,6 +5,7 @@ albumentations' own noise and brightness transforms clip floats to [0, 1], so th
 
 import math
 import random
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import albumentations as A
@@ -69,19 +70,27 @@ class ImageAugmentation:
             )
         self.camera, self.placement = A.Compose(camera, strict=True), A.Compose(placement, strict=True)
         self.variants = math.inf if camera or placement else 2 ** len(mirrors)
+        self.changes_measurements = bool(physics.drift_k)
+
+    def measured(self, frame: Frame, index: int, view: int) -> Frame:
+        return replace(frame, values=self._apply(self.camera, frame.values, index, view)) if view else frame
 
     def pictures(self, frame: Frame, index: int, view: int) -> np.ndarray:
         if view == 0:
             return self.preparation.pictures(frame)
-        # Left alone, the transforms would share one stream, and draw differently in another order of samples.
-        rng = np.random.default_rng([self.seed, view, index])
-        for transforms in (self.camera, self.placement):
-            transforms.set_random_state(rng, random.Random(int(rng.integers(2**63))))
-        image = self.preparation.on_canvas(self.camera(image=frame.values)["image"])
+        image = self.preparation.on_canvas(self.measured(frame, index, view).values)
         for bit, mirror in enumerate(self.mirrors):
             if self._element(index, view) >> bit & 1:
                 image = mirror(image=image)["image"]
-        return self.placement(image=image)["image"].transpose(2, 0, 1)[None]
+        return self._apply(self.placement, image, index, view).transpose(2, 0, 1)[None]
+
+    def _apply(self, transforms: A.Compose, image: np.ndarray, index: int, view: int) -> np.ndarray:
+        if not transforms.transforms:
+            return image
+        # Left alone, the transforms would draw alike, and differently in another order of samples.
+        rng = np.random.default_rng([self.seed, view, index, transforms is self.camera])
+        transforms.set_random_state(rng, random.Random(int(rng.integers(2**63))))
+        return transforms(image=image)["image"]
 
     def _element(self, index: int, view: int) -> int:
         """Which mirrors apply, as bits. A sample's views go through all combinations before one repeats."""

@@ -12,6 +12,10 @@ class Augmentation(Protocol):
 
     assumptions: dict[str, str]  # by transform, what must be true for it to keep the label
     variants: float  # how many different views there are: infinite once one transform is random
+    changes_measurements: bool  # whether descriptors differ between views, so that their members need them
+
+    def measured(self, sample: Any, index: int, view: int) -> Any:
+        """The sample as its sensor might also have recorded it."""
 
     def pictures(self, sample: Any, index: int, view: int) -> np.ndarray:
         """As Preparation.pictures, and equal to it for view 0. The same arguments give the same result."""

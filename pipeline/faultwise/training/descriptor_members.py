@@ -1,27 +1,78 @@
 """Fits the members that work on descriptors."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from sklearn.ensemble import ExtraTreesClassifier
 
 from faultwise.data.splits import Fold
+from faultwise.decision.metrics import macro_auroc
 from faultwise.network.forests import Forests
+from faultwise.network.linear import Linear, standardise
 
 TREES = 100
 MAX_LEAVES = 512  # keeps the model's size and speed independent of the amount of data
+SHRINKAGES = (30.0, 3.0, 0.3)  # added to the correlation matrix. Of equally good ones, the first is taken.
+COVARIANCE_ROWS = 2000  # keeps the time linear in the amount of data
 
 
-def fit_forests(
-    name: str, rows: np.ndarray, labels: np.ndarray, folds: Sequence[Fold], seeds: Sequence[int]
-) -> Forests:
-    forests = [
-        ExtraTreesClassifier(
+def fit_committees(
+    name: str, views: np.ndarray, labels: np.ndarray, folds: Sequence[Fold], seeds: Sequence[int]
+) -> Iterator[tuple[str, Forests | Linear, np.ndarray]]:
+    """Each kind of member, with its title and out-of-fold logits, from views × samples × descriptors."""
+    plain, held = views[0], np.concatenate([fold.held for fold in folds])
+    centre, spread = plain.mean(0), plain.std(0)
+    spread = np.where(spread > 1e-6, spread, np.inf)
+    forests, discriminants = [], []
+    for fold, seed in zip(folds, seeds, strict=True):
+        rows, classes = np.concatenate(views[:, fold.fit]), np.tile(labels[fold.fit], len(views))
+        forest = ExtraTreesClassifier(
             TREES, class_weight="balanced", max_leaf_nodes=MAX_LEAVES, random_state=seed
-        ).fit(rows[fold.fit], labels[fold.fit])
-        for fold, seed in zip(folds, seeds, strict=True)
+        )
+        forests.append(forest.fit(rows, classes))
+        discriminants.append([*shrunk_discriminants(standardise(rows, centre, spread), classes, SHRINKAGES)])
+
+    def out_of_fold(committee: Forests | Linear) -> np.ndarray:
+        return np.vstack(
+            [committee.logits(plain[fold.held], slice(i, i + 1))[0] for i, fold in enumerate(folds)]
+        )
+
+    trees = as_arrays(name, forests)
+    yield f"trees on {name}", trees, out_of_fold(trees)
+    candidates = [
+        Linear(name, centre, spread, *map(np.array, zip(*members, strict=True)))
+        for members in zip(*discriminants, strict=True)
     ]
-    return as_arrays(name, forests)
+    linear = max(candidates, key=lambda one: macro_auroc(out_of_fold(one), labels[held])(np.ones(len(held))))
+    yield f"linear on {name}", linear, out_of_fold(linear)
+
+
+def shrunk_discriminants(
+    rows: np.ndarray, labels: np.ndarray, shrinkages: Sequence[float]
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Weights and biases of a linear discriminant with equal priors, for each shrinkage.
+
+    It cancels what varies within a class, such as the load or the oil's temperature. scikit-learn's would
+    build a descriptors × descriptors matrix, which is too slow for thousands of them.
+    """
+    means = np.array([rows[labels == label].mean(0) for label in range(labels.max() + 1)])
+    residuals = (rows - means[labels])[:: 1 + len(rows) // COVARIANCE_ROWS]
+    variance = (residuals**2).mean(0)
+    scale = np.sqrt(variance + 0.1 * variance.mean() + 1e-9)
+    residuals /= scale * len(residuals) ** 0.5
+    centres = ((means - means.mean(0)) / scale).T
+    wide = len(residuals) < rows.shape[1]
+    products = residuals @ residuals.T if wide else residuals.T @ residuals
+    for shrinkage in shrinkages:
+        system = products + shrinkage * np.eye(len(products))
+        if wide:  # Woodbury's identity
+            weights = (centres - residuals.T @ np.linalg.solve(system, residuals @ centres)) / shrinkage
+        else:
+            weights = np.linalg.solve(system, centres)
+        distances = (centres * weights).sum(0)
+        unit = np.sqrt(distances.mean()) + 1e-9  # so that the logits of different folds can be pooled
+        weights /= scale[:, None] * unit
+        yield weights.astype(np.float32), -(distances / 2 / unit + means.mean(0) @ weights)[None]
 
 
 def as_arrays(name: str, forests: Sequence[ExtraTreesClassifier]) -> Forests:

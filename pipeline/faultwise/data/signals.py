@@ -1,0 +1,91 @@
+"""Recordings: named channels on a regular time base."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from faultwise.config import Data
+from faultwise.data import timebase
+from faultwise.data.sheet import Sheet
+from faultwise.errors import UnusableSample
+
+MIN_SAMPLES, MAX_CHANNELS = 8, 512
+MAX_VALUES = 50_000_000
+LARGEST = 1e30  # instruments write 9.9e37 for "no reading"
+NOT_SENSORS = {"label", "labels", "class", "target", "group"}
+
+
+@dataclass(frozen=True)
+class Recording:
+    values: np.ndarray  # float32: channels × samples
+    names: list[str] | None
+    rate_hz: float | None
+    filled: float = 0.0  # the largest share of a channel that was missing
+
+    @property
+    def form(self) -> str:
+        """What must agree for the values of two samples to be comparable."""
+        return "with a rate" if self.rate_hz else "without a rate"
+
+    @property
+    def channels(self) -> list[str]:
+        return self.names or [f"channel {number + 1}" for number in range(len(self.values))]
+
+    def facts(self) -> dict[str, Any]:
+        shape = {
+            "channels": len(self.values),
+            "channel_names": self.channels,
+            "samples": self.values.shape[1],
+        }
+        return {"kind": "signal", **shape, "rate_hz": self.rate_hz, "filled": self.filled}
+
+
+def channel_key(name: str) -> str:
+    """`Torque (Nm)` and `torque_nm` are one channel."""
+    return re.sub(r"[\s_()\[\]]", "", name.casefold())
+
+
+def to_recording(sheet: Sheet, settings: Data) -> Recording:
+    if len(sheet.columns) > MAX_CHANNELS:
+        raise UnusableSample(f"{len(sheet.columns)} channels, and the limit is {MAX_CHANNELS}")
+    titles, units = sheet.names or [""] * len(sheet.columns), sheet.units or [""] * len(sheet.columns)
+    hidden = NOT_SENSORS | {channel_key(settings.label_column), channel_key(settings.group_column)}
+    axes: list[tuple[np.ndarray, bool]] = []
+    channels = []
+    for position, (column, title, unit) in enumerate(zip(sheet.columns, titles, units, strict=True)):
+        if channel_key(title) in hidden:
+            continue
+        leading = position == len(axes) < len(titles) - 1
+        if sheet.may_have_axes and (axis := timebase.axis_of(column, title, unit, leading)):
+            axes.append(axis)
+        elif column.dtype.kind == "f" and np.isfinite(column).any():
+            channels.append((title, column))
+    if not channels:
+        raise UnusableSample("no channel of numbers beside the time")
+    values, rate = np.array([column for _, column in channels], float), sheet.rate_hz
+    values[~(abs(values) < LARGEST)] = np.nan
+    if axes:
+        # Seconds before an index and, of a date and a time, the one that ticks most often.
+        ticks, in_seconds = max(axes, key=lambda one: (one[1], np.count_nonzero(np.diff(one[0]))))
+        values, step = timebase.regular(values, ticks)
+        rate = rate or (float(f"{1 / step:.7g}") if in_seconds else None)
+    present = np.flatnonzero(np.isfinite(values).any(0))
+    if len(present) < MIN_SAMPLES:
+        raise UnusableSample(f"{len(present)} samples, and a recording needs at least {MIN_SAMPLES}")
+    names = _distinct([title for title, _ in channels])
+    values, filled = timebase.fill_gaps(values[:, present[0] : present[-1] + 1], names)
+    named = any(title for title, _ in channels)
+    return Recording(values.astype(np.float32), names if named else None, rate or settings.rate_hz, filled)
+
+
+def _distinct(titles: list[str]) -> list[str]:
+    seen = Counter[str]()
+    names = []
+    for number, title in enumerate(titles, 1):
+        seen[channel_key(title)] += 1
+        repeats = seen[channel_key(title)]
+        names.append(f"channel {number}" if not title else title if repeats == 1 else f"{title} {repeats}")
+    return names

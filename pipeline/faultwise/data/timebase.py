@@ -1,0 +1,140 @@
+"""Time and index columns: which they are, the rate that they give, and the gaps that they show."""
+
+import re
+import warnings
+from contextlib import suppress
+
+import numpy as np
+
+from faultwise.errors import UnusableSample
+
+TIME_WORDS = (
+    r"time|times|timestamp|datetime|date|zeit|zeitstempel|datum|uhrzeit|temps|tiempo|elapsed|epoch|utc"
+)
+INDEX_WORDS = r"index|idx|sample|samples|seq|sequence|row|unnamed|nr|no"
+SECONDS = {"s": 1, "sec": 1, "second": 1, "seconds": 1, "ms": 1e-3, "millis": 1e-3, "milliseconds": 1e-3}
+SECONDS |= {
+    "us": 1e-6,
+    "μs": 1e-6,
+    "microseconds": 1e-6,
+    "ns": 1e-9,
+    "min": 60,
+    "minutes": 60,
+    "h": 3600,
+    "hours": 3600,
+}
+UNIX_TIMES = ((1e17, 1e-9), (1e14, 1e-6), (1e11, 1e-3))  # from this size on, the unit in seconds
+SPREADSHEET_DAYS = (30_000, 80_000)
+MAX_MISSING = 0.5  # share of a channel that is ever filled in
+
+
+def words(name: str) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name).casefold())
+
+
+def axis_of(column: np.ndarray, name: str, unit: str, first: bool) -> tuple[np.ndarray, bool] | None:
+    """If the column counts time or samples: its values, and whether they are seconds."""
+    if column.dtype.kind != "f":
+        seconds = _clock(column)
+        return None if seconds is None else (seconds, True)
+    title = words(name)
+    said = title + words(unit)
+    steps = np.diff(column[np.isfinite(column)])
+    if not steps.any():
+        return None
+    rising, ordered = (steps >= 0).all(), (steps >= 0).all() or (steps <= 0).all()
+    scale = next((SECONDS[word] for word in reversed(said) if word in SECONDS), None)
+    if title and re.fullmatch(TIME_WORDS, title[0]) and (ordered or np.mean(steps > 0) > 0.9):
+        return column * (scale or _unstated_unit(column, title[0])), True
+    counted = "sequence" in said or (title and re.fullmatch(INDEX_WORDS, title[0]) and not scale)
+    if counted and rising:
+        return column, False
+    # `x` and `t` also name axes and temperatures, so these columns must tick like a clock.
+    typical = np.median(steps)
+    if not (rising and typical > 0 and np.mean(abs(steps - typical) <= 0.2 * typical) >= 0.9):
+        return None
+    timed = {"t", "ts", "x", *SECONDS} & set(title[:1]) or any(re.fullmatch(TIME_WORDS, w) for w in title)
+    if not (first or timed):
+        return None
+    stamps = not title and ((column % 1).any() or np.nanmin(column) > 1e9)
+    if (timed and (scale or title != ["x"] or (column % 1).any())) or stamps:
+        return column * (scale or _unstated_unit(column, "")), True
+    return (column, False) if not title or (steps == 1).all() else None
+
+
+def regular(values: np.ndarray, axis: np.ndarray) -> tuple[np.ndarray, float]:
+    """Channels × samples with NaN where the axis skips, and the axis's step."""
+    known = np.isfinite(axis)
+    values, axis = values[:, known], axis[known]
+    if axis[-1] < axis[0]:  # newest first
+        values, axis = values[:, ::-1], axis[::-1]
+    steps = np.diff(axis)
+    if (steps < 0).any() or not steps.any():
+        raise UnusableSample(f"time does not advance after sample {np.argmin(steps) + 1}")
+    typical = np.median(steps[steps > 0])
+    skips, repeats = steps > 1.5 * typical, steps == 0
+    straight = abs(axis - np.linspace(axis[0], axis[-1], len(axis))).max() <= typical
+    if straight and (skips | repeats).sum() > 2:  # an even rate, written with too few digits
+        return values, float(steps.mean())
+    if repeats.mean() > 0.05:  # a clock that ticks more slowly than samples come
+        repeats[:] = False
+    step = steps[~(skips | repeats)].mean()
+    strides = np.where(skips, np.round(steps / step), ~repeats)
+    _check_missing(strides.sum() - len(steps), strides.sum() + 1, "samples")
+    spaced = np.full((len(values), int(strides.sum()) + 1), np.nan)
+    spaced[:, np.r_[0, strides.cumsum()].astype(int)] = values
+    return spaced, float(step)
+
+
+def fill_gaps(values: np.ndarray, names: list[str]) -> tuple[np.ndarray, float]:
+    """Gaps are bridged by a straight line. Also returns the largest share of a channel that was filled."""
+    known = np.isfinite(values)
+    for channel in np.flatnonzero(~known.all(1)):
+        here = known[channel]
+        _check_missing((~here).sum(), len(here), f"values of {names[channel]}")
+        values[channel] = np.interp(np.arange(len(here)), np.flatnonzero(here), values[channel, here])
+    return values, float((~known).mean(1).max())
+
+
+def _check_missing(missing: float, total: float, what: str) -> None:
+    if not missing <= max(1, MAX_MISSING * total):
+        raise UnusableSample(
+            f"{missing:.0f} of {total:.0f} {what} are missing, and at most {MAX_MISSING:.0%} may be"
+        )
+
+
+def _unstated_unit(column: np.ndarray, word: str) -> float:
+    size = np.nanmin(column)
+    if word.startswith(("dat", "timestamp")) and SPREADSHEET_DAYS[0] < size < SPREADSHEET_DAYS[1]:
+        return 86_400 if np.nanmax(column) - size < 30 else 1
+    return next((unit for least, unit in UNIX_TIMES if size > least), 1)
+
+
+def _clock(column: np.ndarray) -> np.ndarray | None:
+    """Dates and times of day as seconds. Of two readings of 01/02, the one that runs on smoothly wins."""
+    import pandas as pd
+
+    if column.dtype.kind in "Mm":
+        return (column - column[0]) / np.timedelta64(1, "s")
+    if not re.search(r"\d:\d\d|\d[-./]\w+[-./]\d", str(column[len(column) // 2])):
+        return None
+    text, readings = pd.Series(column, dtype=str).str.replace(r"(:\d\d),", r"\1.", regex=True), []
+    if re.fullmatch(r"\d+:\d\d(:\d\d)?(\.\d+)?", text[0]):
+        hours = "0:" if text[0].count(":") == 1 and "." in text[0] else ""
+        padded = hours + text + (":00" if text[0].count(":") == 1 and not hours else "")
+        seconds = pd.to_timedelta(padded, errors="coerce").dt.total_seconds().to_numpy()
+        readings.append(np.unwrap(seconds, period=3600 if hours else 86_400))
+    else:
+        for options in ({"format": "ISO8601"}, {"format": "mixed", "dayfirst": True}, {"format": "mixed"}):
+            with suppress(ValueError, OverflowError), warnings.catch_warnings(action="ignore"):
+                stamps = pd.to_datetime(text, utc=True, **options)
+                readings.append((stamps - stamps.min()).dt.total_seconds().to_numpy())
+                if options["format"] == "ISO8601":
+                    break
+    readings = [seconds for seconds in readings if np.isfinite(seconds).mean() > 1 - MAX_MISSING]
+    if not readings:
+        raise UnusableSample(
+            f"times such as `{text[0][:40]}` cannot be read. Write them as 2024-01-31 12:00:00"
+        )
+    best = min(readings, key=lambda seconds: np.nansum(abs(np.diff(seconds))))
+    return best if np.nanmax(best) > np.nanmin(best) else None

@@ -1,0 +1,201 @@
+"""Recordings at one rate, with one scale per channel, as pictures and descriptors."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from faultwise.config import Config, Physics
+from faultwise.data.signals import MIN_SAMPLES, Recording, channel_key
+from faultwise.errors import UnusableSample, some
+from faultwise.physics import convolutions
+from faultwise.physics import signal_descriptors as describe
+from faultwise.physics.interface import Augmentation
+from faultwise.physics.signal_augmentation import SignalAugmentation
+
+RATE_TOLERANCE = 0.01  # clocks and rounded time stamps differ by this much
+ALLOWED_GAPS = 0.05  # more could hide a fault, unless the model has learned from such recordings
+LONGEST_WINDOW = 2**14
+OSCILLATING = 24  # crossings of the mean, from which a spectrogram shows more than the curve
+EXAMPLES = 64  # recordings that the picture's scale and the filters' thresholds are taken from
+HEIGHT, WIDTH = 64, 112
+CURVE_POINTS = 1024  # over all channels
+
+
+@dataclass(frozen=True)
+class SignalPreparation:
+    names: list[str]
+    named: bool  # by the training files. If not, channels are matched by position.
+    rate_hz: float | None
+    mean: list[float]
+    spread: list[float]
+    gaps: float  # the share of a channel that may be missing
+    window: int  # samples
+    oscillating: bool
+    usual: np.ndarray  # the training recordings' mean picture, which is subtracted
+    contrast: np.ndarray  # their spread about it, for each channel
+    dilations: np.ndarray
+    sources: np.ndarray
+    filters: np.ndarray
+    thresholds: np.ndarray
+
+    @classmethod
+    def fit(cls, recordings: Sequence[Recording], config: Config) -> "SignalPreparation":
+        described = [(one.channels, one.names is not None, one.rate_hz) for one in recordings]
+        common = set.intersection(*(set(map(channel_key, channels)) for channels, _, _ in described))
+        names = [name for name in described[0][0] if channel_key(name) in common]
+        # The lowest, or the rate itself could give the label away.
+        rate = min((rate for _, _, rate in described if rate), default=None)
+        lengths, means, variances, crossings = [], [], [], []
+        for values in (_aligned(recording, names, rate) for recording in recordings):
+            lengths.append(values.shape[1])
+            means.append(values.mean(1, dtype=np.float64))
+            variances.append(values.var(1, dtype=np.float64))
+            crossings.append(np.diff(values[:, :LONGEST_WINDOW] > means[-1][:, None]).sum(1))
+        mean, spread = np.mean(means, 0), np.sqrt(np.mean(variances, 0) + np.var(means, 0))
+        spread[spread <= 1e-7 * abs(mean)] = 1  # a constant channel
+        window = min(LONGEST_WINDOW, int(np.quantile(lengths, 0.99, method="higher")))
+        oscillating = bool(window >= 256 and np.median(crossings) >= OSCILLATING)
+
+        gaps = max(ALLOWED_GAPS, 1.5 * max(one.filled for one in recordings))
+
+        rng = np.random.default_rng(config.seed)
+        chosen = (_aligned(recordings[i], names, rate) for i in rng.permutation(len(lengths))[:EXAMPLES])
+        examples = [_scaled(values[:, :window], mean, spread) for values in chosen]
+        bands = np.array([_bands(example, window, oscillating) for example in examples])
+        usual = bands.mean((0, 3) if oscillating else 0, keepdims=True)[0]
+        contrast = (bands - usual).std((0, 2, 3), keepdims=True)[0] + 1e-3
+        banks = convolutions.draw_banks(examples, rng)
+        named = described[0][1]
+        return cls(
+            names,
+            named,
+            rate,
+            mean.tolist(),
+            spread.tolist(),
+            gaps,
+            window,
+            oscillating,
+            usual,
+            contrast,
+            **banks,
+        )
+
+    def check(self, recording: Recording) -> None:
+        if self.named and recording.names:
+            present = set(map(channel_key, recording.names))
+            if missing := [name for name in self.names if channel_key(name) not in present]:
+                raise UnusableSample(f"no channel {some(missing)}. It has {some(recording.names)}")
+        elif len(recording.values) != len(self.mean):
+            raise UnusableSample(f"{len(recording.values)} channels, and the model has {len(self.mean)}")
+        if recording.filled > self.gaps:
+            raise UnusableSample(
+                f"{recording.filled:.0%} of a channel is missing, and {self.gaps:.0%} may be"
+            )
+        if not self.rate_hz:
+            return
+        if not recording.rate_hz:
+            raise UnusableSample(
+                f"no sampling rate, and the model works at {self.rate_hz:g} Hz. Give it as data.rate_hz"
+            )
+        if recording.rate_hz < self.rate_hz * (1 - RATE_TOLERANCE):
+            raise UnusableSample(
+                f"sampled at {recording.rate_hz:g} Hz, below the model's {self.rate_hz:g} Hz"
+            )
+        if recording.values.shape[1] * self.rate_hz / recording.rate_hz < MIN_SAMPLES - 1:
+            raise UnusableSample(f"fewer than {MIN_SAMPLES} samples at the model's {self.rate_hz:g} Hz")
+
+    def is_one(self, array: np.ndarray) -> bool:
+        return array.ndim == 1 or (array.ndim == 2 and len(self.mean) in array.shape)
+
+    def scaled(self, recording: Recording) -> np.ndarray:
+        """Channels × samples in the model's order, at its rate and on its scale."""
+        return _scaled(_aligned(recording, self.names, self.rate_hz), self.mean, self.spread)
+
+    def window_count(self, values: np.ndarray) -> int:
+        # A curve that runs a little long is squeezed: a second window would show it out of step.
+        return max(1, round(values.shape[1] / self.window))
+
+    def pictures(self, recording: Recording) -> np.ndarray:
+        values = self.scaled(recording)
+        return self.windows(values, self.window_count(values))
+
+    def windows(self, values: np.ndarray, count: int) -> np.ndarray:
+        """Windows overlap as needed to end on the last sample."""
+        length = max(self.window, -(-values.shape[1] // count))
+        starts = np.linspace(0, max(0, values.shape[1] - length), count).astype(int)
+        windows = [values[:, start : start + length] for start in starts]
+        bands = (
+            np.array([_bands(w, self.window, self.oscillating) for w in windows]) - self.usual
+        ) / self.contrast
+        # A deviation of a hundred spreads would swamp the picture, and says no more than one of ten.
+        return (2 * np.arcsinh(bands / 2)).reshape(len(bands), 1, -1, WIDTH).astype(np.float32)
+
+    def descriptors(self, recording: Recording) -> dict[str, np.ndarray]:
+        values = self.scaled(recording)
+        channels, count = values.shape
+        families = {"levels": np.r_[describe.levels(values), np.log(count)]}
+        if not self.oscillating:
+            families["curve"] = describe.course(
+                values, min(self.window, 64, max(8, CURVE_POINTS // channels))
+            )
+        if self.window >= 128:
+            families["band energies"] = describe.spectrum(values, min(1024, self.window // 2))
+        if self.oscillating and self.window >= 2048:
+            families["envelope spectrum"] = describe.envelope(values, self.window)
+        if channels > 1:
+            families["channel relations"] = describe.relations(values)
+        banks = (self.dilations, self.sources, self.filters, self.thresholds)
+        families["convolutions"] = convolutions.convolve(values, *banks)
+        return {name: vector.astype(np.float32) for name, vector in families.items()}
+
+    def augmentation(self, physics: Physics, seed: int) -> Augmentation:
+        return SignalAugmentation(self, physics, seed)
+
+    def summary(self) -> str:
+        rate = (
+            f"at {self.rate_hz:g} Hz"
+            if self.rate_hz
+            else "with no stated rate, so time is counted in samples"
+        )
+        channels = some(self.names, 8) if self.named else f"{len(self.mean)} unnamed"
+        view = "spectrograms" if self.oscillating else "channels against time"
+        return f"Channels: {channels}, {rate}. The network sees {view}, in windows of {self.window} samples."
+
+
+def _aligned(recording: Recording, names: list[str], rate: float | None) -> np.ndarray:
+    keys, values = [channel_key(name) for name in recording.channels], recording.values
+    if all(channel_key(name) in keys for name in names):
+        values = values[[keys.index(channel_key(name)) for name in names]]
+    if rate and recording.rate_hz and recording.rate_hz > rate * (1 + RATE_TOLERANCE):
+        return resample(values, recording.rate_hz / rate)
+    return values
+
+
+def resample(values: np.ndarray, step: float) -> np.ndarray:
+    """With `step` old samples for each new one, and no aliasing."""
+    from scipy.signal import resample_poly  # slow to import, and seldom needed
+
+    ratio = Fraction(step).limit_denominator(max(1, int(1000 / step)))
+    # The filter's ripple would grow with the level, so the mean goes around it.
+    level = values.mean(1, keepdims=True)
+    return level + resample_poly(values - level, ratio.denominator, ratio.numerator, axis=1, padtype="edge")
+
+
+def _scaled(values: np.ndarray, mean: Any, spread: Any) -> np.ndarray:
+    return ((values - np.c_[mean]) / np.c_[spread]).astype(np.float32)
+
+
+def _bands(values: np.ndarray, window: int, oscillating: bool) -> np.ndarray:
+    """One window as channels × rows × WIDTH."""
+    channels, count = values.shape
+    if oscillating:
+        rows = max(16, HEIGHT // channels)
+        power = describe.spectrogram(values, 2 * rows, max(1, min(rows, count // WIDTH)))[..., 1:]
+        over_time = describe.shrink(power.swapaxes(1, 2), WIDTH)
+        return np.log(over_time[:, ::-1].clip(0) + 1e-7)
+    # A curve keeps its time scale: one that ends early stays at its last value.
+    curve = describe.shrink(np.pad(values, ((0, 0), (0, max(0, window - count))), "edge"), WIDTH)
+    return np.repeat(curve[:, None], max(4, HEIGHT // 2 // channels), axis=1)
