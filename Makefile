@@ -5,6 +5,7 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 EXAMPLE := data/welds
 MODEL ?= models/latest
+STUDY ?= studies/ablation
 INPUT ?= $(EXAMPLE)
 OUT ?= predictions.csv
 
@@ -15,12 +16,15 @@ NEEDS_DATA := $(EXAMPLE)/labels.csv
 endif
 SETTINGS := $(if $(CONFIG),--config "$(CONFIG)") $(ARGS)
 
-.PHONY: train predict ui test install bench peers
+.PHONY: train ablate predict ui test install bench peers
 
 train: $(INSTALLED) $(NEEDS_DATA)
 	$(if $(NEEDS_DATA),@echo "No DATA= was given: training on the simulated example welds.")
 	$(BIN)/faultwise train "$(DATA)" --out "$(MODEL)" $(if $(TEST),--test "$(TEST)") $(SETTINGS)
 	@echo "Or with make: make predict INPUT=NEW_FILES, make ui, make train DATA=YOUR_DATA"
+
+ablate: $(INSTALLED) $(NEEDS_DATA)
+	$(BIN)/faultwise ablate "$(DATA)" --out "$(STUDY)" $(SETTINGS)
 
 predict: $(INSTALLED)
 	$(BIN)/faultwise predict "$(MODEL)" "$(INPUT)" --out "$(OUT)" $(ARGS)

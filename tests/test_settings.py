@@ -5,6 +5,7 @@ import pytest
 from faultwise import InputError
 from faultwise.config import Config
 from faultwise.settings import KEYS, configure, parse_pairs, to_yaml
+from faultwise.studies.arms import plan
 
 ROOT = Path(__file__).parents[1]
 
@@ -62,7 +63,7 @@ def test_a_saved_config_reads_back_the_same(tmp_path):
 
 @pytest.mark.parametrize("file", sorted((ROOT / "configs").glob("*.yaml")), ids=lambda file: file.name)
 def test_shipped_configs_are_valid(file):
-    assert configure(file) != Config()
+    assert plan(configure(file))[0][1] != Config()
 
 
 def test_every_setting_is_documented():

@@ -11,10 +11,10 @@ os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
-    from faultwise.api import Model, evaluate, load, train
+    from faultwise.api import Model, ablate, evaluate, load, train, tune
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Model", "evaluate", "load", "train"]
+__all__ = ["InputError", "Model", "ablate", "evaluate", "load", "train", "tune"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,12 +1,14 @@
 """The public functions. They run the stages and hand the results to the outputs."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from faultwise import storage
-from faultwise.config import Data
+from faultwise.config import Config, Data
 from faultwise.data.listing import Listing, list_labelled
 from faultwise.data.samples import load_samples
 from faultwise.errors import InputError
@@ -16,6 +18,9 @@ from faultwise.outputs.terminal import Terminal
 from faultwise.outputs.tracking import Run
 from faultwise.settings import ConfigSource, configure, flatten, stated
 from faultwise.tracker import Tracker
+
+if TYPE_CHECKING:
+    from faultwise.outputs.study import Study
 
 
 def train(
@@ -49,20 +54,23 @@ def train(
     # These take seconds to import, which neither bad input nor prediction should wait for.
     from faultwise import stages
     from faultwise.outputs import record
+    from faultwise.training.checkpoint import Checkpoint
 
+    checkpoint = None
+    if out is not None:
+        beside = Path(out).resolve().with_name(f".{Path(out).resolve().name}.resume")
+        checkpoint = Checkpoint(beside, stages.work_key(samples, settings, settings.model_dump()))
     with Run(Path(out or "model").resolve().name, tracker, track) as run:
-        run.describe(
-            flatten(settings.model_dump()), {f"version.{k}": v for k, v in record.versions().items()}
-        )
-        run.dataset(samples.listing.origin, samples.digest)
-        trained = stages.train(samples, settings, run)
+        record.describe(run, samples, settings)
+        trained = stages.train(samples, settings, run, checkpoint)
         model = trained.model
         model.about = record.about(trained, samples, settings)
         if test_listing:
             model.about |= _score_test(model, test_listing, settings.data.good, tracker)
         model.attachments = record.attachments(trained, samples, settings)
-        if out is not None:
+        if out is not None and checkpoint:
             model.save(out)
+            checkpoint.discard()
         record.log(model, run)
     return model
 
@@ -86,6 +94,40 @@ def evaluate(
     model = reading_as(model if isinstance(model, Model) else load(model), config, _good(good))
     listing = list_labelled(data, model.reading, labels, groups)
     return assess(model, listing, model.reading.good, Terminal() if verbose else Tracker()).figures
+
+
+def ablate(
+    data: str | Path, out: str | Path, *, good: Any = None, config: ConfigSource = None, verbose: bool = True
+) -> Study:
+    """Compare variants of the recipe with the full one. Called again with the same `out`, it resumes."""
+    from faultwise.studies import ablation, arms
+
+    settings = configure(config, _good(good))
+    planned = arms.plan(settings)
+    study = _open_study(data, Path(out), settings, verbose)
+    study.finish_ablation(ablation.ablate(study.trials, planned, study.open_run, study.tracker))
+    return study
+
+
+def tune(
+    data: str | Path, out: str | Path, *, good: Any = None, config: ConfigSource = None, verbose: bool = True
+) -> Study:
+    """Search the recipe's settings for `study.minutes`, and write the best to `out`/config.yaml."""
+    from faultwise.studies import tuning
+
+    study = _open_study(data, Path(out), configure(config, _good(good)), verbose)
+    rows = tuning.tune(study.trials, study.open_run, study.tracker)
+    study.finish_tuning(rows, tuning.winner(rows))
+    return study
+
+
+def _open_study(data: str | Path, out: Path, settings: Config, verbose: bool) -> Study:
+    from faultwise.outputs.study import Study
+    from faultwise.studies.trials import Trials
+
+    tracker = Terminal() if verbose else Tracker()
+    samples = load_samples(list_labelled(data, settings.data), settings.data, tracker)
+    return Study(Trials(samples, settings, out), out, tracker)
 
 
 def reading_as(model: Model, *sources: ConfigSource) -> Model:

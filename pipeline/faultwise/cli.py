@@ -23,6 +23,9 @@ ModelArgument = Annotated[str, Argument(metavar="MODEL", help="A folder written 
 ConfigOption = Annotated[Path | None, Option("--config", help="A YAML file of settings.")]
 SetOption = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="One setting. Repeatable.")]
 GoodOption = Annotated[str | None, Option(metavar="LABEL", help="The label of good parts, or none.")]
+StudyOption = Annotated[
+    Path, Option("--out", metavar="DIR", help="Where the study is kept, and resumed from.")
+]
 JsonOption = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -130,6 +133,47 @@ def evaluate(
 
 
 @command
+def ablate(
+    data: DataArgument,
+    out: StudyOption,
+    config: ConfigOption = None,
+    pairs: SetOption = None,
+    good: GoodOption = None,
+) -> int:
+    """Find out which parts of the recipe earn their place on this data."""
+    from faultwise import api
+    from faultwise.outputs.study_report import arm_rows
+
+    study, terminal = api.ablate(data, out, good=good, config=_stated(config, pairs)), Terminal()
+    terminal.table(arm_rows(study.rows))
+    terminal.note(f"The forest plot is in {out / 'report.html'}.")
+    return _close_study(study, terminal)
+
+
+@command
+def tune(
+    data: DataArgument,
+    out: StudyOption,
+    minutes: Annotated[float | None, Option(help="The time budget, 10 by default.")] = None,
+    config: ConfigOption = None,
+    pairs: SetOption = None,
+    good: GoodOption = None,
+) -> int:
+    """Search the recipe's settings, and write a config for `train`."""
+    from faultwise import api
+
+    settings = _stated(config, pairs) | ({} if minutes is None else {"study.minutes": minutes})
+    study, terminal = api.tune(data, out, good=good, config=settings), Terminal()
+    terminal.note(
+        f"Of {len(study.rows)} trials, the best scored {max(row['auroc'] for row in study.rows):.3f} and the "
+        f"recipe as given {study.rows[0]['auroc']:.3f}. The best was picked on these folds, so its score is "
+        "optimistic, as cross-validation will be. Judge it on a test set:\n"
+        f"  faultwise train {data} --config {out / 'config.yaml'} --out MODEL --test TEST_DATA"
+    )
+    return _close_study(study, terminal)
+
+
+@command
 def inspect(
     file: Path,
     kind: Annotated[str | None, Option(metavar="image|signal")] = None,
@@ -175,6 +219,12 @@ def _stated(config: Path | None, pairs: list[str] | None) -> dict[str, Any]:
     from faultwise.settings import parse_pairs, stated
 
     return stated(config, parse_pairs(pairs or ()))
+
+
+def _close_study(study: Any, terminal: Terminal) -> int:
+    if study.link:
+        terminal.note(f"Start `faultwise ui`, then compare the runs at {study.link}")
+    return SOME_UNUSED if study.trials.samples.left_out else 0
 
 
 def _same(name: str, path: Path) -> bool:

@@ -5,8 +5,16 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
+Names = Annotated[
+    list[str], BeforeValidator(lambda value: _split(value) if isinstance(value, str) else value)
+]
 Kind = Literal["image", "signal"]
 Symmetry = Literal["none", "mirror-x", "mirror-y", "flips", "dihedral", "rotation"]
+
+
+def _split(text: str) -> list[str]:
+    """`a, b` or `[a, b]`, as lists are typed after --set."""
+    return [name.strip() for name in text.strip("[]").split(",") if name.strip()]
 
 
 class Section(BaseModel):
@@ -20,6 +28,7 @@ class Data(Section):
     good: str | None = None
     label_column: str = "label"
     group_column: str = "group"
+    unlabelled: str | None = None  # further samples for training.pretraining
     rate_hz: float | None = Field(default=None, gt=0)
     decimal: Annotated[Literal["point", "comma"] | None, AnyCase] = None
     scale: float | None = Field(default=None, gt=0)  # °C = count × scale + offset, for integer images
@@ -71,11 +80,26 @@ class Training(Section):
     views: int = Field(default=4, ge=1, le=64)
     device: Annotated[Literal["auto", "cpu", "cuda", "mps"], AnyCase] = "auto"
     mixed_precision: bool = True
+    optimizer: Annotated[Literal["adamw", "sgd"], AnyCase] = "adamw"
+    momentum: float = Field(default=0.9, ge=0, lt=1)  # of SGD
+    l1: float = Field(default=0.0, ge=0)
+    l2: float = Field(default=0.0, ge=0)
+    input_noise: float = Field(default=0.0, ge=0)  # share of the spread of a member's input
+    adversarial: float = Field(default=0.0, ge=0)  # likewise
+    weight_noise: float = Field(default=0.0, ge=0)  # share of the spread of each layer's weights
+    tasks: Names = []
+    task_weight: float = Field(default=0.5, ge=0)
+    pretraining: Annotated[Literal["none", "masked", "contrastive"], AnyCase] = "none"
+    pretraining_epochs: int = Field(default=5, ge=1)
 
 
 class Ensemble(Section):
     members: int = Field(default=5, ge=1, le=50)
     descriptors: bool = True
+    bagging: bool = False
+    snapshots: int = Field(default=1, ge=1, le=8)
+    combine: Annotated[Literal["mean-logit", "mean-probability", "median", "vote"], AnyCase] = "mean-logit"
+    draws: Annotated[Literal["auto", "none", "dropout", "laplace"], AnyCase] = "auto"
 
 
 class Decision(Section):
@@ -83,6 +107,29 @@ class Decision(Section):
     max_false_reject_rate: float = Field(default=0.05, gt=0, lt=1)
     defect_rate: float | None = Field(default=None, gt=0, lt=1)
     confidence: float = Field(default=0.9, ge=0.5, lt=1)
+
+
+class Arm(Section):
+    name: str
+    mechanism: str = "other"
+    set: dict[str, Any] = {}
+
+
+class Sweep(Section):
+    key: str
+    values: Annotated[list[Any], Field(min_length=1)]
+    mechanism: str = "other"
+
+
+class Study(Section):
+    """For `ablate` and `tune`."""
+
+    repeats: int = Field(default=3, ge=2, le=20)  # seeds for each fold
+    removals: bool = True
+    arms: list[Arm] = []
+    sweeps: list[Sweep] = []
+    minutes: float = Field(default=10, gt=0)
+    trials: int = Field(default=100, ge=1)
 
 
 class Config(Section):
@@ -94,6 +141,7 @@ class Config(Section):
     training: Training = Training()
     ensemble: Ensemble = Ensemble()
     decision: Decision = Decision()
+    study: Study = Study()
 
 
 PRESETS: dict[str, dict[str, Any]] = {

@@ -151,7 +151,9 @@ class Model:
         windows = self.network.logits(np.concatenate([one.pictures for one in batch]))
         descriptors = stack_descriptors([one.descriptors for one in batch])
         logits = [pool_windows(windows, [len(one.pictures) for one in batch])]
-        logits += [committee.logits(descriptors[committee.descriptors]) for committee in self.committees]
+        for committee in self.committees:
+            answers = committee.logits(descriptors[committee.descriptors])
+            logits.append(answers.repeat(len(windows) // len(answers), axis=0))  # one for each draw
         return self.calibration.evidence(np.stack(logits))
 
     @property

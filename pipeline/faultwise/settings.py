@@ -1,6 +1,8 @@
 """From presets, YAML files and KEY=VALUE pairs to a validated Config."""
 
 import difflib
+import hashlib
+import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -85,6 +87,10 @@ def configure(*sources: ConfigSource) -> Config:
     except ValidationError as error:
         problems = error.errors()
         key = ".".join(map(str, problems[0]["loc"][:2]))
+        if problems[0]["type"] in ("missing", "extra_forbidden"):
+            raise InputError(
+                f"{'.'.join(map(str, problems[0]['loc']))}: {problems[0]['msg'].lower()}."
+            ) from None
         allowed = ", or ".join(
             problem["msg"].removeprefix("Input should be ").partition(", unable")[0]
             for problem in problems
@@ -104,6 +110,10 @@ def nest(settings: Settings) -> dict[str, Any]:
 def to_yaml(config: Config) -> str:
     """The settings that were stated or came from the preset, as a file that `--config` takes."""
     return yaml.safe_dump(config.model_dump(exclude_unset=True), sort_keys=False, allow_unicode=True)
+
+
+def digest(values: Any) -> str:
+    return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:16]
 
 
 def _is_unset(value: Any) -> bool:

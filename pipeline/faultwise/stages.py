@@ -1,12 +1,15 @@
 """The training stages, in order."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
+from faultwise import __version__
 from faultwise.config import Config
+from faultwise.data import tables
 from faultwise.data.samples import Samples
 from faultwise.data.splits import Fold, split
 from faultwise.decision.calibration import Calibration
@@ -21,13 +24,25 @@ from faultwise.network.neural import Network
 from faultwise.physics.image_preparation import ImagePreparation
 from faultwise.physics.interface import Augmentation, Preparation
 from faultwise.physics.signal_preparation import SignalPreparation
+from faultwise.settings import digest
 from faultwise.tracker import Tracker
+from faultwise.training.checkpoint import Checkpoint
 from faultwise.training.descriptor_members import fit_committees
 from faultwise.training.features import Features
 from faultwise.training.learner import Learner
 from faultwise.training.loop import History, train_members
+from faultwise.training.pretraining import pretrain
+from faultwise.training.regularizers import sparsity
 
 PREPARATIONS: dict[str, Any] = {"image": ImagePreparation, "signal": SignalPreparation}
+
+
+@dataclass(frozen=True)
+class FineTuned:
+    network: Network
+    history: History
+    logits: np.ndarray  # of each member on the fold that it held out: draws × samples × classes
+    sparsity: float
 
 
 @dataclass(frozen=True)
@@ -35,12 +50,15 @@ class Trained:
     model: Model
     augmentation: Augmentation
     history: History
+    sparsity: float
     seeds: list[int]
     held_out: Assessment
     contributions: list[dict[str, Any]]
 
 
-def train(samples: Samples, config: Config, tracker: Tracker) -> Trained:
+def train(
+    samples: Samples, config: Config, tracker: Tracker, checkpoint: Checkpoint | None = None
+) -> Trained:
     folds = split(samples.labels, samples.groups, samples.classes.names, config.ensemble.members, config.seed)
     check_supported(samples.labels, samples.classes, config.decision)
     seeds = member_seeds(config.seed, len(folds))
@@ -50,25 +68,28 @@ def train(samples: Samples, config: Config, tracker: Tracker) -> Trained:
     tracker.note(preparation.summary())
     features = run_trunk(samples, augmentation, config, tracker)
 
-    network, history, logits = fine_tune(features, folds, seeds, config, tracker)
+    tuned = fine_tune(features, folds, seeds, config, tracker, checkpoint)
     descriptors = describe(samples, preparation, augmentation, config, tracker)
     committees, more = fit_on_descriptors(
         descriptors if config.ensemble.descriptors else {}, samples.labels, folds, seeds
     )
-    out_of_fold = {"network": logits, **more}
+    out_of_fold = {"network": tuned.logits.mean(0), **more}
 
     held = np.concatenate([fold.held for fold in folds])
     labels, groups = samples.labels[held], samples.groups[held]
     calibration = Calibration.fit(np.stack(list(out_of_fold.values())), labels)
     evidence = calibration.evidence(np.stack(list(out_of_fold.values())))
     policy = Policy.fit(evidence, labels, groups, samples.classes.has_good, config.decision)
+    policy = replace(policy, combine=config.ensemble.combine)
 
     verdicts = policy.decide(evidence[None])
     held_out = Assessment(verdicts, labels, measure(verdicts, labels, groups, samples.classes, policy))
     shares = contributions(out_of_fold, calibration, labels)
     committees, calibration = without_idle(committees, calibration)
-    model = Model(samples.classes, preparation, network, committees, calibration, policy, samples.settings)
-    return Trained(model, augmentation, history, seeds, held_out, shares)
+    model = Model(
+        samples.classes, preparation, tuned.network, committees, calibration, policy, samples.settings
+    )
+    return Trained(model, augmentation, tuned.history, tuned.sparsity, seeds, held_out, shares)
 
 
 def member_seeds(seed: int, count: int) -> list[int]:
@@ -89,17 +110,30 @@ def run_trunk(samples: Samples, augmentation: Augmentation, config: Config, trac
 
 
 def fine_tune(
-    features: Features, folds: list[Fold], seeds: list[int], config: Config, tracker: Tracker
-) -> tuple[Network, History, np.ndarray]:
-    """Also returns each member's logits on the fold that it held out."""
-    labels = features.samples.labels
-    learners = [
-        Learner(features, labels, fold, seed, config) for fold, seed in zip(folds, seeds, strict=True)
-    ]
-    history = train_members(learners, config.training, tracker)
-    logits = np.concatenate([learner.logits(learner.fold.held, exact=True) for learner in learners])
-    members = [learner.member for learner in learners]
-    return Network(features.backbone, members, config.network.head), history, logits
+    features: Features,
+    folds: list[Fold],
+    seeds: list[int],
+    config: Config,
+    tracker: Tracker,
+    checkpoint: Checkpoint | None = None,
+) -> FineTuned:
+    backbone = features.backbone
+    if config.training.pretraining != "none":
+        backbone = pretrain(features, config, tracker)
+    learners = [Learner(features, backbone, *pair, config) for pair in zip(folds, seeds, strict=True)]
+    history = train_members(learners, config, tracker, checkpoint)
+    finished = [learner.finished() for learner in learners]
+    logits = [learner.held_out(members) for learner, members in zip(learners, finished, strict=True)]
+    network = Network(backbone, [member for members in finished for member in members], config.network.head)
+    return FineTuned(network, history, np.concatenate(logits, axis=1), sparsity(network.members))
+
+
+def work_key(samples: Samples, config: Config, settings: Any) -> str:
+    """Names a piece of work by all that goes into it, so that it is taken up again only by its like."""
+    files = [Path(name) for name in (config.network.weights, config.data.unlabelled) if name]
+    stamps = [file.stat().st_mtime for file in files if file.exists()]
+    columns = [samples.listing.columns.get(tables.fold(name)) for name in config.training.tasks]
+    return digest([__version__, torch.__version__, samples.digest, settings, stamps, columns])
 
 
 def describe(

@@ -4,15 +4,17 @@ import torch
 from torch import nn
 
 from faultwise import stages
+from faultwise.config import Training
 from faultwise.data.listing import list_labelled
 from faultwise.data.samples import load_samples
+from faultwise.data.splits import split
 from faultwise.decision.calibration import balancing_weights
 from faultwise.settings import configure
 from faultwise.tracker import Tracker
 from faultwise.training import features
-from faultwise.training.learner import parameter_groups
-from faultwise.training.loop import EarlyStopping
+from faultwise.training.loop import History
 from faultwise.training.losses import smoothed_loss
+from faultwise.training.regularizers import make_optimizer
 
 
 def test_the_smoothed_loss_is_least_at_the_closed_form():
@@ -34,19 +36,17 @@ def test_weights_decay_and_biases_and_norms_do_not():
     net = nn.Sequential(nn.Conv2d(1, 2, 1), nn.BatchNorm2d(2), nn.LayerNorm(2), nn.Linear(2, 2))
     for parameter in net.parameters():
         nn.init.ones_(parameter).grad = torch.zeros_like(parameter)
-    torch.optim.AdamW(parameter_groups(net, 0.1, 0.5)).step()
+    make_optimizer(net, Training(learning_rate=0.1, weight_decay=0.5)).step()
     assert {name for name, value in net.named_parameters() if (value < 1).any()} == {"0.weight", "3.weight"}
 
 
 @pytest.mark.parametrize(("patience", "stopped", "kept"), [(2, 4, 2), (3, 6, 5), (0, 6, 6)])
-def test_early_stopping_waits_and_restores_the_best(patience, stopped, kept):
-    member, stopping = nn.Linear(1, 1), EarlyStopping(patience)
-    for epoch, loss in enumerate([0.9, 0.5, 0.6, 0.7, 0.4, 0.8], 1):
-        nn.init.constant_(member.weight, epoch)
-        if stopping.should_stop(epoch, loss, [member]):
-            break
-    stopping.restore([member])
-    assert (epoch, member.weight.item()) == (stopped, kept)
+def test_early_stopping_waits_for_its_patience(patience, stopped, kept):
+    history = History([], patience)
+    for loss in [0.9, 0.5, 0.6, 0.7, 0.4, 0.8]:
+        if not history.out_of_patience:
+            history.epochs.append({"held_out_loss": loss})
+    assert (len(history.epochs), history.kept) == (stopped, kept)
 
 
 def trained(plates, tiny, **settings):
@@ -80,3 +80,20 @@ def test_the_network_alone_learns_at_every_depth(plates, tiny, depth):
 def test_random_labels_are_not_learned_out_of_fold(plates, tiny):
     result = trained(lambda count: plates(150, contrast=0), tiny)
     assert result.held_out.figures["auroc"]["value"] < 0.67
+
+
+def test_early_stopping_restores_the_weights_of_the_best_epoch(plates, tiny):
+    settings = {"training.epochs": 12, "training.mixed_precision": False, "training.learning_rate": 0.01}
+    config = configure(tiny, settings)
+    frames, labels = plates(45, contrast=0)
+    samples = load_samples(list_labelled(frames, config.data, labels), config.data, Tracker())
+    folds = split(samples.labels, samples.groups, samples.classes.names, 3, 0)
+    augmentation = stages.prepare(samples, config).augmentation(config.physics, 0)
+    shared = stages.run_trunk(samples, augmentation, config, Tracker())
+    tuned = stages.fine_tune(shared, folds, [1, 2, 3], config, Tracker())
+    held = samples.labels[np.concatenate([fold.held for fold in folds])]
+    loss = smoothed_loss(torch.tensor(tuned.logits[0]), torch.tensor(held), 0.05).numpy() @ balancing_weights(
+        held
+    )
+    assert tuned.history.kept == len(tuned.history.epochs) - 3
+    assert loss == pytest.approx(min(epoch["held_out_loss"] for epoch in tuned.history.epochs))

@@ -8,6 +8,7 @@ from scipy.special import entr, logsumexp, softmax
 
 from faultwise.config import Decision
 from faultwise.data.classes import Classes
+from faultwise.decision.combining import combine
 from faultwise.decision.thresholds import Limit, count_needed, lower_limit
 from faultwise.errors import InputError
 
@@ -32,6 +33,7 @@ class Policy:
     confidence: float
     escapes: Limit | None  # both limits are absent where every class is a fault
     false_rejects: Limit | None  # on the negated score
+    combine: str = "mean-logit"
 
     @classmethod
     def fit(
@@ -48,10 +50,9 @@ class Policy:
         return cls(prior.tolist(), confidence, escapes, rejects)
 
     @classmethod
-    def restore(cls, prior: list[float], confidence: float, **limits: dict[str, Any] | None) -> "Policy":
-        return cls(
-            prior, confidence, **{key: Limit(**limit) if limit else None for key, limit in limits.items()}
-        )
+    def restore(cls, **state: Any) -> "Policy":
+        limits = {key: Limit(**value) for key, value in state.items() if isinstance(value, dict)}
+        return cls(**state | limits)
 
     @property
     def review_band(self) -> tuple[float, float]:
@@ -62,7 +63,7 @@ class Policy:
 
     def decide(self, members: np.ndarray) -> Verdicts:
         """`members` is evidence as members × samples × classes."""
-        evidence, log_prior = members.mean(0), np.log(self.prior)
+        evidence, log_prior = combine(members, self.combine), np.log(self.prior)
         probabilities, label = softmax(evidence + log_prior, axis=-1), evidence.argmax(1)
         each = softmax(members + log_prior, axis=-1)
         uncertainty = entr(probabilities).sum(-1)

@@ -38,7 +38,7 @@ class MeanPool(nn.Module):
 
 
 class Member(nn.Module):
-    def __init__(self, backbone: Backbone, head: str, dropout: float, classes: int) -> None:
+    def __init__(self, backbone: Backbone, head: str, dropout: float, classes: int, draws: int = 1) -> None:
         super().__init__()
         self.blocks = copy.deepcopy(backbone.blocks)
         self.pool = SpotPool(backbone.widths) if head == "spots" else MeanPool(backbone.widths)
@@ -48,6 +48,15 @@ class Member(nn.Module):
         # Random weights here would send noise into the pretrained blocks on the first steps.
         nn.init.zeros_(self.classifier.weight)
         nn.init.zeros_(self.classifier.bias)
+        self.draws: torch.Tensor  # changes to the classifier's weights, each of which gives an answer
+        self.register_buffer("draws", torch.zeros(draws, classes, self.pool.width))
+
+    def set_draws(self, draws: torch.Tensor) -> None:
+        self.draws = draws.to(self.draws)
+
+    def pooled(self, features: torch.Tensor) -> torch.Tensor:
+        return self.dropout(self.pool(self.blocks(features)))
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
-        return self.classifier(self.dropout(self.pool(self.blocks(features))))
+        """Draws × batch × classes."""
+        return self.pooled(features) @ (self.classifier.weight + self.draws).mT + self.classifier.bias

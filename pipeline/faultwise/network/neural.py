@@ -30,23 +30,28 @@ class Network(nn.Module):
 
     @torch.inference_mode()
     def logits(self, pictures: np.ndarray) -> np.ndarray:
-        """Members × pictures × classes."""
+        """Answers × pictures × classes: every draw of every snapshot of every member."""
         device = next(self.parameters()).device
         with repeatable():
             shared = map(self.trunk, chunks(torch.from_numpy(pictures), device))
-            logits = [torch.stack([member(features) for member in self.members]) for features in shared]
+            logits = [torch.cat([member(features) for member in self.members]) for features in shared]
         return torch.cat(logits, 1).cpu().numpy()
 
     def state(self) -> dict[str, Any]:
         weights = {name: tensor.cpu().contiguous().numpy() for name, tensor in self.state_dict().items()}
         shape = {"head": self.head, "members": len(self.members), "classes": self.classes}
+        shape["draws"] = len(self.get_buffer("members.0.draws"))
         return {"cut": asdict(self.cut), **shape, **weights}
 
     @classmethod
-    def restore(cls, cut: dict[str, Any], head: str, members: int, classes: int, **weights: Any) -> "Network":
+    def restore(
+        cls, cut: dict[str, Any], head: str, members: int, classes: int, draws: int, **weights: Any
+    ) -> "Network":
         with torch.random.fork_rng([]):  # building draws weights, and the caller's stream is not ours
             backbone = blank_backbone(Cut(**cut))
-            network = cls(backbone, [Member(backbone, head, 0.0, classes) for _ in range(members)], head)
+            network = cls(
+                backbone, [Member(backbone, head, 0.0, classes, draws) for _ in range(members)], head
+            )
         network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
         place(network, pick_device())
         return network

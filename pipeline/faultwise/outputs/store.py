@@ -2,9 +2,12 @@
 
 import os
 import sqlite3
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
+
+from filelock import FileLock, Timeout
 
 ROOT = Path("mlruns")
 DATABASE, ARTIFACTS = "mlflow.db", "artifacts"
@@ -36,3 +39,28 @@ def follow_move(experiment: str) -> None:
                     f"WHERE instr({column}, :old) = 1",
                     {"old": old, "new": artifact_root()},
                 )
+
+
+@contextmanager
+def running(run_id: str) -> Iterator[None]:
+    """Holds a lock for as long as a run lives. The system releases it when the process is killed."""
+    marker = _markers() / run_id
+    with FileLock(marker.with_suffix(".lock")):
+        marker.touch()
+        yield
+        marker.unlink(missing_ok=True)
+    marker.with_suffix(".lock").unlink(missing_ok=True)
+
+
+def abandoned() -> Iterator[str]:
+    """The runs whose process ended without a word."""
+    for marker in [path for path in _markers().iterdir() if not path.suffix]:
+        with suppress(Timeout), FileLock(marker.with_suffix(".lock"), timeout=0):
+            yield marker.name
+            marker.unlink(missing_ok=True)
+
+
+def _markers() -> Path:
+    folder = ROOT / "running"
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder.resolve()

@@ -17,6 +17,9 @@ def print_training(model: Model, out: Path, terminal: Terminal) -> None:
     terminal.table([["Members", "Share of the evidence", "AUROC alone"], *kinds])
     for sentence in about["limits"]:
         terminal.note(sentence)
+    terminal.note(about["advice"])
+    if about["config"]["training"]["l1"]:
+        terminal.note(f"With the L1 penalty, {about['sparsity']:.1%} of the members' weights are near zero.")
     if about["simulated"]:
         terminal.note("The data is simulated: these figures say nothing about real parts.")
     if about["left_out"]:

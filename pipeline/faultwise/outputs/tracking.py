@@ -6,7 +6,8 @@ import os
 import re
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
 from types import TracebackType
@@ -16,7 +17,7 @@ from filelock import FileLock
 
 from faultwise.model import Model
 from faultwise.outputs import store
-from faultwise.tracker import T, Tracker
+from faultwise.tracker import Relay, Tracker
 
 EXPERIMENT = "faultwise"
 
@@ -26,7 +27,7 @@ def open_experiment() -> tuple[Any, str]:
     # By default an unreachable server is retried for minutes.
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")
-    from mlflow import MlflowClient
+    from mlflow import MlflowClient, MlflowException
 
     logging.getLogger("mlflow").setLevel(logging.ERROR)
 
@@ -35,6 +36,10 @@ def open_experiment() -> tuple[Any, str]:
         found = client.get_experiment_by_name(EXPERIMENT)
         if found and found.lifecycle_stage == "deleted":
             client.restore_experiment(found.experiment_id)
+        for run_id in store.abandoned():
+            with suppress(MlflowException):  # the run may have been deleted
+                if client.get_run(run_id).info.status == "RUNNING":
+                    client.set_terminated(run_id, "FAILED")
         return client, found.experiment_id if found else client.create_experiment(EXPERIMENT, artifacts)
 
     if store.remote_uri():
@@ -46,13 +51,13 @@ def open_experiment() -> tuple[Any, str]:
         return opened
 
 
-class Run(Tracker):
+class Run(Relay):
     """Logs to MLflow and passes progress on. It starts with its first entry, so bad input leaves no run."""
 
-    def __init__(self, name: str, progress: Tracker, enabled: bool = True) -> None:
-        self.name, self.progress, self.enabled = name, progress, enabled
-        self.began = _now()
-        self.run_id: str | None = None
+    def __init__(self, name: str, progress: Tracker, enabled: bool = True, run_id: str = "") -> None:
+        super().__init__(progress)
+        self.name, self.enabled, self.run_id, self.began = name, enabled, run_id, _now()
+        self.alive, self.experiment_id = ExitStack(), ""
         self.waiting: list[Callable[[Any], object]] = []
 
     def __enter__(self) -> Self:
@@ -60,13 +65,16 @@ class Run(Tracker):
 
     def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
         if self.run_id:
+            self.waiting.clear()
             self._send(lambda client: client.set_terminated(self.run_id, "FAILED" if error else "FINISHED"))
+        self.alive.close()
 
-    def steps(self, items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
-        return self.progress.steps(items, description, total)
+    def start(self) -> None:
+        self._send(lambda client: None)
 
-    def note(self, message: str) -> None:
-        self.progress.note(message)
+    def result(self, metrics: Mapping[str, float], tags: Mapping[str, str]) -> None:
+        self.describe({}, tags)
+        self.metrics(metrics)
 
     def epoch(self, number: int, metrics: Mapping[str, float]) -> None:
         self.metrics(metrics, number)
@@ -111,11 +119,12 @@ class Run(Tracker):
             {f"{prefix}_{key}{end}": named[key][part] for key in named for part, end in ends.items()}
         )
 
-    def model(self, model: Model) -> None:
+    def artifacts(self, files: Mapping[str, bytes], model: Model | None = None) -> None:
         def send(client: Any) -> None:
             with tempfile.TemporaryDirectory() as folder:
-                model.save(Path(folder, "model"))
-                for name, content in model.attachments.items():
+                if model:
+                    model.save(Path(folder, "model"))
+                for name, content in files.items():
                     Path(folder, name).write_bytes(content)
                 client.log_artifacts(self.run_id, folder)
 
@@ -123,8 +132,10 @@ class Run(Tracker):
 
     @cached_property
     def _client(self) -> Any:
-        client, experiment = open_experiment()
-        self.run_id = client.create_run(experiment, self.began, run_name=self.name).info.run_id
+        client, self.experiment_id = open_experiment()
+        if not self.run_id:
+            self.run_id = client.create_run(self.experiment_id, self.began, run_name=self.name).info.run_id
+            self.alive.enter_context(store.running(self.run_id))
         return client
 
     def _send(self, entry: Callable[[Any], object]) -> None:
@@ -136,7 +147,7 @@ class Run(Tracker):
                 self.waiting.pop(0)(self._client)
         except Exception as error:  # MLflow, its database and its HTTP client each have their own kinds
             self.enabled = False
-            self.note(f"This run is not fully logged to MLflow: {str(error).strip().splitlines()[0][:300]}")
+            self.note(f"This run is not fully logged to MLflow: {' '.join(str(error).split())[:300]}")
 
 
 def _metric_name(name: str) -> str:

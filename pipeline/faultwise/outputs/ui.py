@@ -1,10 +1,12 @@
 """Starts MLflow's UI on loopback."""
 
+import json
 import os
 import socket
 import subprocess
 import sys
 import time
+from urllib.parse import urlencode
 
 from faultwise.errors import InputError
 from faultwise.outputs import store
@@ -16,6 +18,12 @@ HOST, PORT = "127.0.0.1", 5000
 
 def address(port: int = PORT) -> str:
     return store.tracking_uri().rstrip("/") if _is_served() else f"http://{HOST}:{port}"
+
+
+def comparison_link(experiment_id: str, run_ids: list[str]) -> str:
+    lists = {"runs": run_ids, "experiments": [experiment_id]}
+    query = urlencode({key: json.dumps(ids, separators=(",", ":")) for key, ids in lists.items()})
+    return f"{address()}/#/compare-runs?{query}"
 
 
 def serve_ui(port: int, tracker: Tracker) -> int:

@@ -5,6 +5,7 @@ albumentations' own noise and brightness transforms clip floats to [0, 1], so th
 
 import math
 import random
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,7 @@ from faultwise.data.images import Frame
 if TYPE_CHECKING:
     from faultwise.physics.image_preparation import ImagePreparation
 
+MASK_TILE, MASK_SHARE = 16, 0.4
 X, Y, DIAGONAL = A.HorizontalFlip, A.VerticalFlip, A.Transpose
 SYMMETRIES = {
     "none": ((), ""),
@@ -83,6 +85,10 @@ class ImageAugmentation:
             if self._element(index, view) >> bit & 1:
                 image = mirror(image=image)["image"]
         return self._apply(self.placement, image, index, view).transpose(2, 0, 1)[None]
+
+    def mask(self, shape: Sequence[int], rng: np.random.Generator) -> np.ndarray:
+        tiles = rng.random([-(-side // MASK_TILE) for side in shape]) < MASK_SHARE
+        return tiles.repeat(MASK_TILE, 0).repeat(MASK_TILE, 1)[: shape[0], : shape[1]]
 
     def _apply(self, transforms: A.Compose, image: np.ndarray, index: int, view: int) -> np.ndarray:
         if not transforms.transforms:

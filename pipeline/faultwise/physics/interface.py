@@ -1,5 +1,6 @@
 """All that the rest of the pipeline knows about a kind of sample."""
 
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,8 +15,14 @@ class Augmentation(Protocol):
     variants: float  # how many different views there are: infinite once one transform is random
     changes_measurements: bool  # whether descriptors differ between views, so that their members need them
 
+    @property
+    def preparation(self) -> "Preparation": ...
+
     def measured(self, sample: Any, index: int, view: int) -> Any:
         """The sample as its sensor might also have recorded it."""
+
+    def mask(self, shape: Sequence[int], rng: np.random.Generator) -> np.ndarray:
+        """Which pixels of a picture to hide, for self-supervised pretraining."""
 
     def pictures(self, sample: Any, index: int, view: int) -> np.ndarray:
         """As Preparation.pictures, and equal to it for view 0. The same arguments give the same result."""

@@ -1,7 +1,7 @@
 """The changes to a recording that follow from what the user declared, and no others."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -96,6 +96,15 @@ class SignalAugmentation:
             values = values + self.noise * plain.std(1, keepdims=True) * rng.standard_normal(values.shape)
         # A change of speed changes the length, but every view must have the same number of windows.
         return self.preparation.windows(values, self.preparation.window_count(plain))
+
+    def mask(self, shape: Sequence[int], rng: np.random.Generator) -> np.ndarray:
+        """One channel, or a quarter of the time in all of them."""
+        hidden, channels, span = np.zeros(shape, bool), len(self.preparation.mean), shape[1] // 4
+        if channels > 1 and rng.random() < 0.5:
+            np.split(hidden, channels)[rng.integers(channels)][:] = True
+        else:
+            hidden[:, rng.integers(shape[1] - span + 1) :][:, :span] = True
+        return hidden
 
 
 def _delayed(values: np.ndarray, delay: int, fill: str) -> np.ndarray:

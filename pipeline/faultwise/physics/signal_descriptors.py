@@ -52,8 +52,9 @@ def envelope(values: np.ndarray, length: int) -> np.ndarray:
     swing = (strength - strength.mean(-1, keepdims=True)) * np.hanning(length)
     amplitude = np.sqrt((abs(fft.rfft(swing)) ** 2).mean(1)) + TINY
     edges = np.unique((np.geomspace(*ENVELOPE_RANGE, ENVELOPE_BANDS + 1) * length).astype(int))
-    peaks = np.maximum.reduceat(amplitude, edges, axis=1)[:, :-1]
-    return np.log(peaks / peaks.mean(1, keepdims=True)).ravel()
+    peaks = np.log(np.maximum.reduceat(amplitude, edges, axis=1)[:, :-1])
+    # Which lines stand out tells the fault. How far they do tells its severity and the mounting.
+    return ((peaks - peaks.mean(1, keepdims=True)) / (peaks.std(1, keepdims=True) + 1e-6)).ravel()
 
 
 def relations(values: np.ndarray) -> np.ndarray:

@@ -1,0 +1,59 @@
+"""A study's runs in MLflow, and its files."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from faultwise.config import Config
+from faultwise.files import replacing
+from faultwise.outputs import record
+from faultwise.outputs.spreadsheet import write_csv
+from faultwise.outputs.study_report import study_files
+from faultwise.outputs.tracking import Run
+from faultwise.outputs.ui import comparison_link
+from faultwise.settings import configure, stated, to_yaml
+from faultwise.studies.ablation import COLUMNS, Row
+from faultwise.studies.trials import Trials
+from faultwise.tracker import Tracker
+
+
+class Study:
+    def __init__(self, trials: Trials, folder: Path, tracker: Tracker) -> None:
+        self.trials, self.folder, self.tracker = trials, folder, tracker
+        self.name = folder.resolve().name
+        self.rows: list[Row] = []  # one for each arm or trial
+        self.link = ""  # to MLflow's comparison of their runs
+
+    def open_run(self, name: str, config: Config, tags: Mapping[str, str]) -> Run:
+        """Flat and tagged: MLflow collapses nested runs, and leaves them out of its charts."""
+        run = Run(name, self.tracker)
+        record.describe(run, self.trials.samples, config)
+        run.describe({}, {"study": self.name, **tags})
+        run.start()
+        return run
+
+    def finish_ablation(self, rows: list[Row]) -> None:
+        write_csv(self.folder / "arms.csv", COLUMNS, rows)
+        self._finish(rows, study_files(self.name, rows, self.trials))
+
+    def finish_tuning(self, rows: list[Row], best: Mapping[str, Any]) -> None:
+        write_csv(self.folder / "trials.csv", list(rows[0]), rows)
+        given = {
+            key: value for key, value in stated(self.trials.base).items() if not key.startswith("study.")
+        }
+        remark = f"# The best of {len(rows)} trials on the same folds. Its score there is optimistic.\n"
+        self._finish(rows, {"config.yaml": (remark + to_yaml(configure(given, best))).encode()})
+
+    def _finish(self, rows: list[Row], files: dict[str, bytes]) -> None:
+        """The files also go to the first run, that of the recipe as given."""
+        self.rows = rows
+        for name, content in files.items():
+            with replacing(self.folder / name) as draft:
+                draft.write_bytes(content)
+        if rows[0]["run_id"]:
+            run = Run(self.name, self.tracker, run_id=rows[0]["run_id"])
+            run.artifacts(files)
+            if run.enabled:
+                self.link = comparison_link(
+                    run.experiment_id, [row["run_id"] for row in rows if row["run_id"]]
+                )

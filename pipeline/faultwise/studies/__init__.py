@@ -1,0 +1,1 @@
+"""Ablation and tuning. They call the stages, and never see test data."""

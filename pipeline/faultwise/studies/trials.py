@@ -1,0 +1,94 @@
+"""Trains variants of a recipe on the same folds and seeds, and does no work twice."""
+
+import json
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from faultwise import stages
+from faultwise.config import Config
+from faultwise.data.samples import Samples
+from faultwise.data.splits import SINGLE_MEMBER_FOLDS, split
+from faultwise.errors import InputError
+from faultwise.files import replacing
+from faultwise.settings import flatten
+from faultwise.tracker import Tracker
+from faultwise.training.features import Features
+
+WORK = "finished-work"
+# Settings that change what the trunk gives, and settings that change nothing about a member.
+TRUNK = ("physics.", "training.views", "training.augment", "training.device", "network.")
+NOT_TRUNK = ("network.head", "network.dropout")
+NOT_TRAINING = (
+    "study.",
+    "decision.",
+    "preset",
+    "ensemble.combine",
+    "ensemble.members",
+    "ensemble.descriptors",
+)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One training of a member for each fold."""
+
+    logits: np.ndarray  # draws × held-out samples × classes
+    epochs: list[dict[str, float]]
+    facts: dict[str, float]
+
+
+class Trials:
+    def __init__(self, samples: Samples, base: Config, folder: Path) -> None:
+        self.samples, self.base, self.work = samples, base, folder / WORK
+        members = base.ensemble.members if base.ensemble.members > 1 else SINGLE_MEMBER_FOLDS
+        self.folds = split(samples.labels, samples.groups, samples.classes.names, members, base.seed)
+        held = np.concatenate([fold.held for fold in self.folds])
+        self.labels, self.groups = samples.labels[held], samples.groups[held]
+        self.fold_of = np.repeat(np.arange(len(self.folds)), [len(fold.held) for fold in self.folds])
+        self._trunk: tuple[str, Features] | None = None
+        if folder.exists() and not self.work.is_dir() and (folder.is_file() or any(folder.iterdir())):
+            raise InputError(f"{folder} exists and does not hold a study. Choose another --out.")
+        self.work.mkdir(parents=True, exist_ok=True)
+
+    def run(self, config: Config, repeat: int, tracker: Tracker) -> Outcome:
+        path = self.work / f"{self.key(config, without=NOT_TRAINING)}-{repeat}.safetensors"
+        if not path.exists():
+            count = len(self.folds)
+            seeds = stages.member_seeds(config.seed, count * (repeat + 1))[-count:]
+            features, began = self._features(config, tracker), time.perf_counter()
+            # A study's members are never alone, whatever the arm does with their answers afterwards.
+            together = config.model_copy(
+                update={"ensemble": config.ensemble.model_copy(update={"members": count})}
+            )
+            tuned = stages.fine_tune(features, self.folds, seeds, together, tracker)
+            facts = {"sparsity": tuned.sparsity, "epoch_kept": tuned.history.kept}
+            about = {
+                "epochs": tuned.history.epochs,
+                "facts": facts | {"seconds": time.perf_counter() - began},
+            }
+            arrays = {"logits": np.ascontiguousarray(tuned.logits)}
+            with replacing(path) as draft:
+                draft.write_bytes(safetensors.numpy.save(arrays, {"about": json.dumps(about)}))
+        with safetensors.safe_open(path, "np") as file:
+            return Outcome(file.get_tensor("logits"), **json.loads(file.metadata()["about"]))
+
+    def key(self, config: Config, without: tuple[str, ...] = (), only: tuple[str, ...] = ("",)) -> str:
+        settings = flatten(config.model_dump())
+        chosen = {k: v for k, v in settings.items() if k.startswith(only) and not k.startswith(without)}
+        return stages.work_key(self.samples, config, [self.base.seed, len(self.folds), chosen])
+
+    def trunk_key(self, config: Config) -> str:
+        return self.key(config, without=NOT_TRUNK, only=TRUNK)
+
+    def _features(self, config: Config, tracker: Tracker) -> Features:
+        key = self.trunk_key(config)
+        if self._trunk is None or self._trunk[0] != key:
+            self._trunk = None  # frees the last one's memory first
+            config = config.model_copy(update={"seed": self.base.seed})
+            augmentation = stages.prepare(self.samples, config).augmentation(config.physics, config.seed)
+            self._trunk = key, stages.run_trunk(self.samples, augmentation, config, tracker)
+        return self._trunk[1]

@@ -1,0 +1,62 @@
+"""The state after the last finished epoch, so that an interrupted training goes on to the same result."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+
+from faultwise.files import replacing
+from faultwise.training.learner import Learner
+
+Tensors = dict[str, torch.Tensor]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    key: str  # of the data, the settings and the versions. Another training's state is not taken up.
+
+    def save(self, learners: Sequence[Learner], best: list[Tensors], epochs: list[dict[str, float]]) -> None:
+        tensors: Tensors = {}
+        for number, (learner, kept) in enumerate(zip(learners, best, strict=True)):
+            parts = {"now": learner.state_dict(), "best": kept}
+            parts |= {str(index): state for index, state in learner.optimizer.state_dict()["state"].items()}
+            for part, state in parts.items():
+                tensors |= {
+                    f"{number}/{part}/{name}": t.cpu().contiguous().clone() for name, t in state.items()
+                }
+        with replacing(self.path) as draft:
+            draft.write_bytes(save(tensors, {"key": self.key, "epochs": json.dumps(epochs)}))
+
+    def restore(self, learners: Sequence[Learner]) -> tuple[list[Tensors], list[dict[str, float]]]:
+        """Each member's best weights and the finished epochs' metrics, or nothing."""
+        with suppress(FileNotFoundError, SafetensorError), safe_open(self.path, "pt") as file:
+            if (file.metadata() or {}).get("key") == self.key:
+                stored: list[dict[str, Tensors]] = [{} for _ in learners]
+                for key in file.keys():  # noqa: SIM118 (not a dict)
+                    number, part, name = key.split("/")
+                    stored[int(number)].setdefault(part, {})[name] = file.get_tensor(key).clone()
+                best = [_load(learner, parts) for learner, parts in zip(learners, stored, strict=True)]
+                return best, json.loads(file.metadata()["epochs"])
+        return [], []
+
+    def discard(self) -> None:
+        self.path.unlink(missing_ok=True)
+
+
+def _load(learner: Learner, parts: dict[str, Tensors]) -> Tensors:
+    learner.load_state_dict(parts.pop("now"))
+    best, optimizer = parts.pop("best"), learner.optimizer
+    optimizer.load_state_dict(
+        optimizer.state_dict() | {"state": {int(i): state for i, state in parts.items()}}
+    )
+    for parameter, state in optimizer.state.items():
+        for name, value in state.items():
+            if value.ndim:  # the fused step needs the parameter's own memory layout
+                state[name] = torch.empty_like(parameter).copy_(value)
+    return best
