@@ -10,6 +10,7 @@ import pytest
 
 import faultwise
 from faultwise import InputError
+from faultwise.outputs.batch import Batch
 
 COLUMNS = "path decision reason label p_fault p_class_good p_class_spot uncertainty disagreement novelty"
 
@@ -61,11 +62,11 @@ def test_what_cannot_be_judged_goes_to_review_and_the_rest_go_on(model, plates):
 
 
 def test_prediction_streams(model, plates):
-    frame = plates(1)[0][0]
+    frame = plates(2)[0][1]
 
     def peak(count):
         tracemalloc.start()
-        assert sum(1 for _ in model.rows(model.score(model.inputs(frame for _ in range(count))))) == count
+        assert sum(1 for _ in Batch(model).rows(model.inputs(frame for _ in range(count)))) == count
         _, highest = tracemalloc.get_traced_memory()
         tracemalloc.stop()
         return highest

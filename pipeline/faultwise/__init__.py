@@ -3,7 +3,7 @@
 import os
 from typing import TYPE_CHECKING, Any
 
-from faultwise.errors import InputError
+from faultwise.errors import DriftWarning, InputError
 
 # These libraries call home on import unless told not to, and factory data is confidential.
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
@@ -11,10 +11,10 @@ os.environ.setdefault("NO_ALBUMENTATIONS_UPDATE", "1")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
-    from faultwise.api import Model, ablate, evaluate, load, train, tune
+    from faultwise.api import Model, ablate, audit, evaluate, load, train, tune
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Model", "ablate", "evaluate", "load", "train", "tune"]
+__all__ = ["DriftWarning", "InputError", "Model", "ablate", "audit", "evaluate", "load", "train", "tune"]
 
 
 def __getattr__(name: str) -> Any:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from faultwise import storage
 from faultwise.config import Config, Data
-from faultwise.data.listing import Listing, list_labelled
-from faultwise.data.samples import load_samples
+from faultwise.data.listing import Listing, held_back_folder, list_labelled
+from faultwise.data.samples import Samples, load_samples
 from faultwise.errors import InputError
 from faultwise.evaluation import assess, match_labels
 from faultwise.model import Model
@@ -47,7 +47,8 @@ def train(
         storage.check_writable(Path(out))
     samples = load_samples(list_labelled(data, settings.data, labels, groups), settings.data, tracker)
     settings = configure(settings, {"data.kind": samples.settings.kind})
-    test_listing = None if test is None else list_labelled(test, settings.data)
+    test = test or held_back_folder(data)
+    test_listing = None if test is None else list_labelled(test, samples.settings)
     if test_listing:
         match_labels(test_listing, samples.classes, settings.data.good)
 
@@ -64,10 +65,10 @@ def train(
         record.describe(run, samples, settings)
         trained = stages.train(samples, settings, run, checkpoint)
         model = trained.model
-        model.about = record.about(trained, samples, settings)
+        model.about = record.about(trained, samples.digest, settings)
         if test_listing:
-            model.about |= _score_test(model, test_listing, settings.data.good, tracker)
-        model.attachments = record.attachments(trained, samples, settings)
+            model.about |= _score_test(model, samples, test_listing, tracker)
+        model.attachments = record.attachments(trained, settings)
         if out is not None and checkpoint:
             model.save(out)
             checkpoint.discard()
@@ -92,8 +93,26 @@ def evaluate(
 ) -> dict[str, Any]:
     """The model's figures on labelled data, each as its value with a 95% interval."""
     model = reading_as(model if isinstance(model, Model) else load(model), config, _good(good))
-    listing = list_labelled(data, model.reading, labels, groups)
+    listing = list_labelled(held_back_folder(data) or data, model.reading, labels, groups)
     return assess(model, listing, model.reading.good, Terminal() if verbose else Tracker()).figures
+
+
+def audit(
+    data: str | Path,
+    *,
+    test: str | Path | None = None,
+    good: Any = None,
+    config: ConfigSource = None,
+    verbose: bool = True,
+) -> list[dict[str, Any]]:
+    """What in the data could flatter a model: findings, each with its `kind`, `message` and `paths`."""
+    from faultwise.data import audit
+
+    settings, tracker = configure(config, _good(good)).data, Terminal() if verbose else Tracker()
+    samples = load_samples(list_labelled(data, settings), settings, tracker)
+    test = test or held_back_folder(data)
+    shared = audit.overlap(samples, list_labelled(test, settings), tracker) if test else []
+    return [asdict(finding) for finding in audit.audit(samples).findings + shared]
 
 
 def ablate(
@@ -122,12 +141,13 @@ def tune(
 
 
 def _open_study(data: str | Path, out: Path, settings: Config, verbose: bool) -> Study:
+    from faultwise.data.audit import audit_for_training
     from faultwise.outputs.study import Study
     from faultwise.studies.trials import Trials
 
     tracker = Terminal() if verbose else Tracker()
     samples = load_samples(list_labelled(data, settings.data), settings.data, tracker)
-    return Study(Trials(samples, settings, out), out, tracker)
+    return Study(Trials(audit_for_training(samples, tracker), settings, out), out, tracker)
 
 
 def reading_as(model: Model, *sources: ConfigSource) -> Model:
@@ -147,10 +167,16 @@ def _good(label: Any) -> dict[str, str]:
     return {} if label is None else {"data.good": str(label)}
 
 
-def _score_test(model: Model, listing: Listing, good: str | None, tracker: Tracker) -> dict[str, Any]:
+def _score_test(model: Model, samples: Samples, listing: Listing, tracker: Tracker) -> dict[str, Any]:
+    from faultwise.data.audit import overlap
+
     try:
-        figures = assess(model, listing, good, tracker).figures
+        figures = assess(model, listing, samples.settings.good, tracker).figures
     except InputError as error:  # an unusable test set must not cost the training
         tracker.note(str(error))
         return {"left_out": [*model.about["left_out"], {"path": listing.origin, "error": str(error)}]}
-    return {"test": figures, "left_out": model.about["left_out"] + figures["left_out"]}
+    shared = overlap(samples, listing, tracker)
+    for finding in shared:
+        tracker.note(f"Audit: {finding.message}")
+    findings = model.about["findings"] + [asdict(finding) for finding in shared]
+    return {"test": figures, "left_out": model.about["left_out"] + figures["left_out"], "findings": findings}

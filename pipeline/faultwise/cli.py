@@ -1,8 +1,8 @@
 """The command line: it parses, calls and prints. Heavy imports happen inside the commands."""
 
 import json
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+import re
+from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
 from typing import Annotated, Any
@@ -86,29 +86,55 @@ def predict(
     model: ModelArgument,
     inputs: Annotated[list[str], Argument(metavar="INPUT...", help="Files, folders or tables of paths.")],
     out: Annotated[Path, Option(metavar="FILE.csv", help="The table to write.")],
+    explain: Annotated[Path | None, Option(metavar="DIR", help="Draw a heatmap of each input there.")] = None,
+    report: Annotated[
+        bool, Option("--report", help="Also write a page, named as the table but .html.")
+    ] = False,
     pairs: SetOption = None,
 ) -> int:
     """Say pass, review or reject for each input."""
     from faultwise import api
+    from faultwise.files import replacing
+    from faultwise.outputs.batch import Batch
     from faultwise.outputs.spreadsheet import check_replaceable, write_csv
-
-    terminal, counts = Terminal(), Counter[str]()
-
-    def counted(rows: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:
-        for row in rows:
-            counts.update([row["decision"], "error" if row["error"] else "judged"])
-            yield row
 
     check_replaceable(out, "path,decision,")
     loaded = api.reading_as(api.load(model), _stated(None, pairs))
-    listed = [
-        pair for pair in loaded.inputs(inputs) if Path(pair[0]).name != out.name or not _same(pair[0], out)
-    ]
-    write_csv(out, loaded.columns, counted(loaded.rows(loaded.score(terminal.steps(listed, "Predicting")))))
+    listed = [pair for pair in loaded.inputs(inputs) if not _is_output(pair[1], out, explain)]
+    batch, terminal = Batch(loaded, explain), Terminal()
+    write_csv(out, loaded.columns, batch.rows(terminal.steps(listed, "Predicting")))
+    counts = batch.counts
     terminal.note(f"{out}: {counts['pass']} pass, {counts['review']} review, {counts['reject']} reject.")
     if counts["error"]:
         terminal.note(f"{counts['error']} could not be judged and go to review. The `error` column says why.")
+    if drift := batch.watch.warning():
+        terminal.note(drift)
+    if report:
+        with replacing(out.with_suffix(".html")) as draft:
+            draft.write_bytes(batch.report())
+        terminal.note(f"The review queue is in {out.with_suffix('.html')}.")
     return SOME_UNUSED if counts["error"] else 0
+
+
+@command
+def audit(
+    data: DataArgument,
+    test: Annotated[Path | None, Option(metavar="DATA", help="Also look for overlap with this set.")] = None,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+    pairs: SetOption = None,
+    good: GoodOption = None,
+) -> int:
+    """Look for leaks, shortcuts and bad files that would flatter a model."""
+    from faultwise import api
+
+    findings = api.audit(data, test=test, good=good, config=_stated(config, pairs))
+    if as_json:
+        print(json.dumps({"findings": findings}, indent=2))
+    else:
+        lines = [f"{finding['kind']}: {finding['message']}" for finding in findings]
+        Terminal().out.print("\n".join(lines) or "No findings.", soft_wrap=True)
+    return SOME_UNUSED if any(finding["kind"] == "unreadable" for finding in findings) else 0
 
 
 @command
@@ -227,5 +253,14 @@ def _close_study(study: Any, terminal: Terminal) -> int:
     return SOME_UNUSED if study.trials.samples.left_out else 0
 
 
-def _same(name: str, path: Path) -> bool:
-    return Path(name).resolve() == path.resolve()
+def _is_output(source: Any, table: Path, heatmaps: Path | None) -> bool:
+    """An earlier run may have left its results in the folder that is read."""
+    if not isinstance(source, Path):
+        return False
+    if source.name == table.name and source.resolve() == table.resolve():
+        return True
+    return (
+        heatmaps is not None
+        and bool(re.match(r"\d{5,}-(pass|review|reject)-", source.name))
+        and source.parent.resolve() == heatmaps.resolve()
+    )

@@ -30,8 +30,10 @@ class Data(Section):
     group_column: str = "group"
     unlabelled: str | None = None  # further samples for training.pretraining
     rate_hz: float | None = Field(default=None, gt=0)
+    select: Names = []  # the variables, channels, sheet or page to read from a file that holds several
+    window: int | None = Field(default=None, ge=8)  # samples in each recording cut from a long log
     decimal: Annotated[Literal["point", "comma"] | None, AnyCase] = None
-    scale: float | None = Field(default=None, gt=0)  # °C = count × scale + offset, for integer images
+    scale: float | None = Field(default=None, gt=0)  # °C = pixel value × scale + offset
     offset: float = 0.0
 
 

@@ -37,7 +37,7 @@ def assess(model: Model, listing: Listing, good: str | None, tracker: Tracker) -
     new = sorted({listing.labels[row] for row in np.flatnonzero(labels == len(model.classes))})
     if new:
         tracker.note(f"The model never saw the labels {some(new)}. They count as faults.")
-    verdicts = model.policy.decide(np.concatenate([b.evidence for b in batches if not all(b.errors)], 1))
+    verdicts = model.decide(batches)
     figures = measure(verdicts, labels[usable], encode_groups(listing)[usable], model.classes, model.policy)
     figures |= {"model_id": model.model_id, "left_out": left_out, "new_labels": new}
     return Assessment(verdicts, labels[usable], figures)

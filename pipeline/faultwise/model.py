@@ -1,20 +1,25 @@
 """The trained model: read, prepare, members, decide."""
 
-from collections.abc import Iterable, Iterator
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from faultwise import storage
 from faultwise.config import Data
 from faultwise.data.classes import Classes
-from faultwise.data.listing import list_inputs
+from faultwise.data.listing import cut_logs, list_inputs
+from faultwise.data.logs import Span
 from faultwise.data.reading import SUFFIXES, Source, read
 from faultwise.decision.calibration import Calibration
-from faultwise.decision.policy import Policy
-from faultwise.errors import UnusableSample
+from faultwise.decision.drift import Vitals, Watch
+from faultwise.decision.novelty import Novelty
+from faultwise.decision.policy import Policy, Verdicts
+from faultwise.errors import DriftWarning, UnusableSample
 from faultwise.network.batch import Prepared, pool_windows, stack_descriptors
 from faultwise.physics.interface import Preparation
 
@@ -22,16 +27,24 @@ if TYPE_CHECKING:
     import pandas as pd
 
 BATCH_SAMPLES, BATCH_BYTES = 128, 2**26
+LARGEST = 1e9  # spreads, beyond which arithmetic overflows
 TEXT_COLUMNS = ("path", "decision", "reason", "label", "model_id", "error")
 
 
 class PictureMembers(Protocol):
-    def logits(self, pictures: np.ndarray) -> np.ndarray: ...
+    def run(self, pictures: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
+
+    def evidence_maps(
+        self, pictures: np.ndarray, target: np.ndarray, chosen: slice
+    ) -> tuple[np.ndarray, float]: ...
 
 
 class DescriptorMembers(Protocol):
     @property
     def descriptors(self) -> str: ...
+
+    @property
+    def usual(self) -> np.ndarray: ...
 
     def logits(self, rows: np.ndarray, members: slice = ...) -> np.ndarray: ...
 
@@ -41,8 +54,11 @@ class Scored:
     """A batch of inputs."""
 
     names: list[str]
-    errors: list[str]  # empty for the inputs that could be used
-    evidence: np.ndarray  # of those: members × samples × classes
+    sources: list[Source]
+    errors: list[str]  # empty for the inputs that could be used, which the arrays describe
+    evidence: np.ndarray  # members × samples × classes
+    novelty: np.ndarray
+    vitals: np.ndarray
 
 
 @dataclass(repr=False)
@@ -53,6 +69,8 @@ class Model:
     committees: list[DescriptorMembers]
     calibration: Calibration
     policy: Policy
+    novelty: Novelty
+    vitals: Vitals
     reading: Data
     about: dict[str, Any] = field(default_factory=dict)  # settings, versions and figures
     attachments: dict[str, bytes] = field(default_factory=dict)
@@ -68,8 +86,14 @@ class Model:
         """One row per input, in input order. Inputs are files, folders, tables of paths or arrays."""
         import pandas as pd  # the command does without it
 
-        table = pd.DataFrame(self.rows(self.score(self.inputs(inputs))), columns=self.columns)
-        return table.astype({name: float for name in self.columns if name not in TEXT_COLUMNS})
+        watch = Watch(self.vitals)
+        rows = (row for scored in self.score(self.inputs(inputs)) for row in self.rows(scored, watch))
+        table = pd.DataFrame(rows, columns=self.columns)
+        table = table.astype({name: float for name in self.columns if name not in TEXT_COLUMNS})
+        table.attrs["drift"] = watch.moved()
+        if table.attrs["drift"]:
+            warnings.warn(watch.warning(), DriftWarning, stacklevel=2)
+        return table
 
     def save(self, folder: str | Path) -> None:
         about = self.about | {"reading": self.reading.model_dump()}
@@ -96,13 +120,49 @@ class Model:
     def inputs(self, inputs: Any) -> Iterator[tuple[str, Source]]:
         if isinstance(inputs, np.ndarray) and inputs.dtype.kind in "iuf" and self.preparation.is_one(inputs):
             inputs = [inputs]
-        return list_inputs(inputs, SUFFIXES[str(self.reading.kind)])
+        return cut_logs(list_inputs(inputs, SUFFIXES[str(self.reading.kind)]), self.reading)
 
     def score(self, inputs: Iterable[tuple[str, Source]]) -> Iterator[Scored]:
         """Streams: one batch is in memory at a time."""
-        names, errors, batch, size = [], [], [], 0
+        waiting = iter(inputs)
+        while True:
+            # numpy's threads would spin on the cores that the network needs.
+            with threadpool_limits(1, user_api="blas"):
+                scored = self._score_next(waiting)
+            if not scored.names:
+                return
+            yield scored
+
+    def decide(self, batches: Sequence[Scored]) -> Verdicts:
+        usable = [batch for batch in batches if not all(batch.errors)] or batches[:1]
+        out_of_range = self.vitals.out_of_range(np.concatenate([batch.vitals for batch in usable]))
+        oddness = self.novelty.judge(np.concatenate([batch.novelty for batch in usable]), out_of_range)
+        return self.policy.decide(np.concatenate([batch.evidence for batch in usable], 1), oddness)
+
+    def rows(self, scored: Scored, watch: Watch) -> Iterator[dict[str, Any]]:
+        verdicts = self.decide([scored])
+        watch.see(scored.vitals, verdicts.label)
+        plain = ("decision", "reason", "p_fault", "uncertainty", "disagreement", "novelty")
+        columns = {name: getattr(verdicts, name).tolist() for name in plain}
+        columns |= dict(zip(self._class_columns, verdicts.probabilities.T.tolist(), strict=True))
+        columns["label"] = [self.classes.names[label] for label in verdicts.label]
+        judged = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+        blank = {name: "" if name in TEXT_COLUMNS else None for name in self.columns}
+        for name, error in zip(scored.names, scored.errors, strict=True):
+            row = {"decision": "review", "reason": "could not be judged"} if error else next(judged)
+            yield blank | row | {"path": name, "model_id": self.model_id, "error": error}
+
+    def reading_of(self, source: Source) -> Data:
+        """An array cannot state a rate, so it is taken to be at the model's."""
+        if isinstance(source, Path | Span) or self.reading.rate_hz:
+            return self.reading
+        return self.reading.model_copy(update={"rate_hz": getattr(self.preparation, "rate_hz", None)})
+
+    def _score_next(self, inputs: Iterator[tuple[str, Source]]) -> Scored:
+        names, sources, errors, batch, size = [], [], [], [], 0
         for name, source in inputs:
             names.append(name)
+            sources.append(source)
             try:
                 batch.append(self._prepare(source))
                 errors.append("")
@@ -110,56 +170,42 @@ class Model:
             except UnusableSample as error:
                 errors.append(str(error))
             if len(names) == BATCH_SAMPLES or size >= BATCH_BYTES:
-                yield Scored(names, errors, self._evidence(batch))
-                names, errors, batch, size = [], [], [], 0
-        if names:
-            yield Scored(names, errors, self._evidence(batch))
-
-    def rows(self, batches: Iterable[Scored]) -> Iterator[dict[str, Any]]:
-        blank = {name: "" if name in TEXT_COLUMNS else None for name in self.columns}
-        for scored in batches:
-            judged = self._judged(scored)
-            for name, error in zip(scored.names, scored.errors, strict=True):
-                row = {"decision": "review", "reason": "could not be judged"} if error else next(judged)
-                yield blank | row | {"path": name, "model_id": self.model_id, "error": error}
-
-    def _judged(self, scored: Scored) -> Iterator[dict[str, Any]]:
-        verdicts = self.policy.decide(scored.evidence)
-        plain = ("decision", "reason", "p_fault", "uncertainty", "disagreement")
-        columns = {name: getattr(verdicts, name).tolist() for name in plain}
-        columns |= dict(zip(self._class_columns, verdicts.probabilities.T.tolist(), strict=True))
-        for index, label in enumerate(verdicts.label):
-            yield {name: values[index] for name, values in columns.items()} | {
-                "label": self.classes.names[label]
-            }
-
-    def reading_of(self, source: Source) -> Data:
-        """An array cannot state a rate, so it is taken to be at the model's."""
-        if isinstance(source, Path) or self.reading.rate_hz:
-            return self.reading
-        return self.reading.model_copy(update={"rate_hz": getattr(self.preparation, "rate_hz", None)})
+                break
+        vitals = np.array([one.vitals for one in batch]).reshape(len(batch), len(self.vitals.names))
+        return Scored(names, sources, errors, *self._run_members(batch), vitals)
 
     def _prepare(self, source: Source) -> Prepared:
-        sample = read(source, self.reading_of(source))
-        self.preparation.check(sample)
-        descriptors = self.preparation.descriptors(sample) if self.committees else {}
-        return Prepared(self.preparation.pictures(sample), descriptors)
+        sample, preparation = read(source, self.reading_of(source)), self.preparation
+        preparation.check(sample)
+        with np.errstate(all="ignore"):
+            prepared = Prepared(
+                preparation.pictures(sample), preparation.descriptors(sample), preparation.vitals(sample)
+            )
+        if not all(
+            (abs(array) < LARGEST).all() for array in (prepared.pictures, *prepared.descriptors.values())
+        ):
+            raise UnusableSample("its values are far outside the model's scale")
+        return prepared
 
-    def _evidence(self, batch: list[Prepared]) -> np.ndarray:
+    def _run_members(self, batch: list[Prepared]) -> tuple[np.ndarray, np.ndarray]:
+        """Evidence and novelty scores."""
         if not batch:
-            return np.empty((1, 0, len(self.classes)))
-        windows = self.network.logits(np.concatenate([one.pictures for one in batch]))
+            return np.empty((1, 0, len(self.classes))), np.empty(0)
+        windows, patches = self.network.run(np.concatenate([one.pictures for one in batch]))
+        counts = [len(one.pictures) for one in batch]
         descriptors = stack_descriptors([one.descriptors for one in batch])
-        logits = [pool_windows(windows, [len(one.pictures) for one in batch])]
+        logits = [pool_windows(windows, counts)]
         for committee in self.committees:
             answers = committee.logits(descriptors[committee.descriptors])
             logits.append(answers.repeat(len(windows) // len(answers), axis=0))  # one for each draw
-        return self.calibration.evidence(np.stack(logits))
+        own = (np.concatenate(part) for part in np.split(patches, np.cumsum(counts)[:-1]))
+        novelty = list(map(self.novelty.score, own, descriptors["levels"]))
+        return self.calibration.evidence(np.stack(logits)), np.array(novelty)
 
     @property
     def _class_columns(self) -> list[str]:
         return [f"p_class_{name}" for name in self.classes.names]
 
     def _parts(self) -> list[tuple[str, Any]]:
-        roles = ("classes", "preparation", "network", "calibration", "policy")
+        roles = ("classes", "preparation", "network", "calibration", "policy", "novelty", "vitals")
         return [(role, getattr(self, role)) for role in roles] + [("committee", c) for c in self.committees]

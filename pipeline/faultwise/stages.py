@@ -1,6 +1,7 @@
 """The training stages, in order."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,13 @@ import torch
 from faultwise import __version__
 from faultwise.config import Config
 from faultwise.data import tables
+from faultwise.data.audit import audit_for_training
 from faultwise.data.samples import Samples
 from faultwise.data.splits import Fold, split
 from faultwise.decision.calibration import Calibration
+from faultwise.decision.drift import Vitals
 from faultwise.decision.metrics import contributions, measure
+from faultwise.decision.novelty import Novelty
 from faultwise.decision.policy import Policy, check_supported
 from faultwise.evaluation import Assessment
 from faultwise.model import DescriptorMembers, Model
@@ -48,48 +52,73 @@ class FineTuned:
 @dataclass(frozen=True)
 class Trained:
     model: Model
+    samples: Samples  # as the audit left them
     augmentation: Augmentation
-    history: History
-    sparsity: float
+    tuned: FineTuned
+    folds: list[Fold]
     seeds: list[int]
     held_out: Assessment
     contributions: list[dict[str, Any]]
+
+    @cached_property
+    def held(self) -> list[tuple[int, int]]:
+        """In the order of `held_out`: each sample's row, and the member that held it out."""
+        return [(int(row), member) for member, fold in enumerate(self.folds) for row in fold.held]
 
 
 def train(
     samples: Samples, config: Config, tracker: Tracker, checkpoint: Checkpoint | None = None
 ) -> Trained:
-    folds = split(samples.labels, samples.groups, samples.classes.names, config.ensemble.members, config.seed)
-    check_supported(samples.labels, samples.classes, config.decision)
+    samples = audit_for_training(samples, tracker)
+    classes = samples.classes
+    folds = split(samples.labels, samples.groups, classes.names, config.ensemble.members, config.seed)
+    check_supported(samples.labels, classes, config.decision)
     seeds = member_seeds(config.seed, len(folds))
 
     preparation = prepare(samples, config)
     augmentation = preparation.augmentation(config.physics, config.seed)
     tracker.note(preparation.summary())
     features = run_trunk(samples, augmentation, config, tracker)
+    descriptors = describe(samples, augmentation, config, tracker)
 
     tuned = fine_tune(features, folds, seeds, config, tracker, checkpoint)
-    descriptors = describe(samples, preparation, augmentation, config, tracker)
     committees, more = fit_on_descriptors(
-        descriptors if config.ensemble.descriptors else {}, samples.labels, folds, seeds
+        descriptors if config.ensemble.descriptors else {}, samples, folds, seeds
     )
     out_of_fold = {"network": tuned.logits.mean(0), **more}
 
     held = np.concatenate([fold.held for fold in folds])
-    labels, groups = samples.labels[held], samples.groups[held]
-    calibration = Calibration.fit(np.stack(list(out_of_fold.values())), labels)
-    evidence = calibration.evidence(np.stack(list(out_of_fold.values())))
-    policy = Policy.fit(evidence, labels, groups, samples.classes.has_good, config.decision)
+    labels, groups, logits = samples.labels[held], samples.groups[held], np.stack(list(out_of_fold.values()))
+    calibration = Calibration.fit(logits, labels)
+    evidence, shares = calibration.evidence(logits), contributions(out_of_fold, calibration, labels)
+    policy = Policy.fit(evidence, labels, groups, classes.has_good, config.decision)
     policy = replace(policy, combine=config.ensemble.combine)
 
-    verdicts = policy.decide(evidence[None])
-    held_out = Assessment(verdicts, labels, measure(verdicts, labels, groups, samples.classes, policy))
-    shares = contributions(out_of_fold, calibration, labels)
+    novelty, oddness = Novelty.fit(features.patches, descriptors["levels"][0], samples.reference, folds)
+    vitals = fit_vitals(samples, preparation)
+
+    verdicts = policy.decide(evidence[None], novelty.judge(oddness, np.full(len(held), "")))
+    held_out = Assessment(verdicts, labels, measure(verdicts, labels, groups, classes, policy))
     committees, calibration = without_idle(committees, calibration)
     model = Model(
-        samples.classes, preparation, tuned.network, committees, calibration, policy, samples.settings
+        classes,
+        preparation,
+        tuned.network,
+        committees,
+        calibration,
+        policy,
+        novelty,
+        vitals,
+        samples.settings,
     )
-    return Trained(model, augmentation, tuned.history, tuned.sparsity, seeds, held_out, shares)
+    return Trained(model, samples, augmentation, tuned, folds, seeds, held_out, shares)
+
+
+def fit_vitals(samples: Samples, preparation: Preparation) -> Vitals:
+    values = np.array([preparation.vitals(sample) for sample in samples])
+    return Vitals.fit(
+        preparation.vital_names(), values, samples.labels, samples.groups, samples.classes.has_good
+    )
 
 
 def member_seeds(seed: int, count: int) -> list[int]:
@@ -137,10 +166,11 @@ def work_key(samples: Samples, config: Config, settings: Any) -> str:
 
 
 def describe(
-    samples: Samples, preparation: Preparation, augmentation: Augmentation, config: Config, tracker: Tracker
+    samples: Samples, augmentation: Augmentation, config: Config, tracker: Tracker
 ) -> dict[str, np.ndarray]:
     """By family: views × samples × descriptors."""
     views = config.training.views if config.training.augment and augmentation.changes_measurements else 1
+    preparation = augmentation.preparation
     described = [
         stack_descriptors(
             [preparation.descriptors(augmentation.measured(sample, i, v)) for v in range(views)]
@@ -151,13 +181,13 @@ def describe(
 
 
 def fit_on_descriptors(
-    descriptors: dict[str, np.ndarray], labels: np.ndarray, folds: list[Fold], seeds: list[int]
+    descriptors: dict[str, np.ndarray], samples: Samples, folds: list[Fold], seeds: list[int]
 ) -> tuple[list[DescriptorMembers], dict[str, np.ndarray]]:
     """Also returns each kind's out-of-fold logits."""
     committees: list[DescriptorMembers] = []
     logits = {}
     for name, views in descriptors.items():
-        for title, committee, out_of_fold in fit_committees(name, views, labels, folds, seeds):
+        for title, committee, out_of_fold in fit_committees(name, views, samples, folds, seeds):
             committees.append(committee)
             logits[title] = out_of_fold
     return committees, logits

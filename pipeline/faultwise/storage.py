@@ -25,6 +25,8 @@ PART_TYPES = {
     "forests": "faultwise.network.forests:Forests",
     "linear": "faultwise.network.linear:Linear",
     "calibration": "faultwise.decision.calibration:Calibration",
+    "novelty": "faultwise.decision.novelty:Novelty",
+    "vitals": "faultwise.decision.drift:Vitals",
     "policy": "faultwise.decision.policy:Policy",
 }
 

@@ -3,6 +3,7 @@ import pytest
 from scipy import special, stats
 from sklearn.metrics import average_precision_score, roc_auc_score
 
+from faultwise import ranking
 from faultwise.decision import metrics
 from faultwise.decision.calibration import Calibration
 
@@ -13,8 +14,8 @@ def test_weighted_rankings_agree_with_scikit_learn(seed):
     positive, weights = rng.random(200) < 0.3, rng.integers(3, size=200)
     scores = (rng.normal(size=200) + positive).round(1)
     for ours, theirs in (
-        (metrics.auroc, roc_auc_score),
-        (metrics.average_precision, average_precision_score),
+        (ranking.auroc, roc_auc_score),
+        (ranking.average_precision, average_precision_score),
     ):
         assert ours(scores, positive)(weights) == pytest.approx(
             theirs(positive, scores, sample_weight=weights)
@@ -31,8 +32,8 @@ def test_copies_within_groups_do_not_narrow_an_interval():
     rng = np.random.default_rng(0)
     positive = np.arange(60) % 2 == 0
     scores, groups = rng.normal(size=60) + positive, np.arange(60)
-    once = metrics.resampled(metrics.auroc(scores, positive), groups)
-    copied = metrics.resampled(metrics.auroc(scores.repeat(9), positive.repeat(9)), groups.repeat(9))
+    once = metrics.resampled(ranking.auroc(scores, positive), groups)
+    copied = metrics.resampled(ranking.auroc(scores.repeat(9), positive.repeat(9)), groups.repeat(9))
     assert copied == pytest.approx(once)
 
 

@@ -79,5 +79,5 @@ def test_forests_as_arrays_vote_as_scikit_learn_does():
     forests = [
         ExtraTreesClassifier(7, min_samples_leaf=2, random_state=seed).fit(rows, labels) for seed in (0, 1)
     ]
-    votes = np.exp(as_arrays("x", forests).logits(new.astype("f4"))) - FLOOR
+    votes = np.exp(as_arrays("x", rows[0], forests).logits(new.astype("f4"))) - FLOOR
     np.testing.assert_allclose(votes, [forest.predict_proba(new) for forest in forests], atol=1e-6)

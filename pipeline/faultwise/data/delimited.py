@@ -28,7 +28,12 @@ class Block:
     def matrix(self) -> np.ndarray:
         """The numbers as a picture, without the row and column numbers that some exports add."""
         filled = [column for column in self.columns if column.dtype.kind == "f" and np.isfinite(column).any()]
-        return np.column_stack(filled)
+        if not (filled and self.complete):
+            raise UnusableSample("the last row is cut off")
+        matrix = np.column_stack(filled)
+        if _counts(matrix[0, 1:]):
+            matrix = matrix[1:]
+        return matrix[:, 1:] if _counts(matrix[:, 0]) else matrix
 
 
 def read_block(text: str, decimal_name: str | None) -> Block:
@@ -55,6 +60,10 @@ def read_block(text: str, decimal_name: str | None) -> Block:
         return Block(above, columns, len(_cells(rows[-1][1], separator)) >= width)
     except csv.Error as error:
         raise UnusableSample(f"not a table of numbers ({error})") from None
+
+
+def _counts(values: np.ndarray) -> bool:
+    return len(values) > 2 and values[0] in (0, 1, 2) and bool((np.diff(values) == 1).all())
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -167,6 +176,8 @@ def _parse(
             names=range(len(numeric) + 1),  # the spare column takes a comment, or shows a misread row
             skipinitialspace=True,
             low_memory=False,
+            keep_default_na=False,  # a label may be NA or None
+            na_values=["", "nan", "NaN"],
         )
     except ValueError as error:
         raise UnusableSample(
@@ -183,7 +194,10 @@ def _parse(
             columns.append(column.to_numpy(float))
         else:
             cells = column.fillna("").astype(str).str.strip().to_numpy(object)
-            columns.append(_convert(cells, decimal, rows) if kind else cells)
+            numbers = kind or (
+                kind is None and all(cell.lower() in MISSING or _is_number(cell) for cell in cells)
+            )
+            columns.append(_convert(cells, decimal, rows) if numbers else cells)
     return columns
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,11 +13,13 @@ import numpy as np
 
 from faultwise.config import Data
 from faultwise.data import tables
-from faultwise.data.reading import SUFFIXES, Source
+from faultwise.data.logs import Span, labelled_windows
+from faultwise.data.reading import SUFFIXES, Source, read_log
 from faultwise.errors import InputError, UnusableSample, some
 
 LABEL_TABLE = "labels.csv"
-CLUTTER = {"__macosx", "thumbs", "desktop", "readme", "license", "licence", "$recycle"}
+TRAINING_FOLDERS, TEST_FOLDERS = {"train", "training", "val", "valid", "validation"}, {"test", "testing"}
+CLUTTER = {"__macosx", "thumbs", "desktop", "readme", "license", "licence", "notes", "$recycle"}
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,8 @@ class Listing:
     labels: list[str]
     groups: list[str] | None = None
     columns: dict[str, list[str]] = field(default_factory=dict)
+    window: int | None = None  # the length that a long log was cut to
+    notes: list[str] = field(default_factory=list)
 
 
 def list_labelled(
@@ -41,7 +46,17 @@ def list_labelled(
     if not path.exists():
         raise InputError(f"{path} does not exist. Give a folder of class folders, or a label table.")
     table = _label_table(path) if path.is_dir() else path
-    return _from_table(tables.read_table(table), settings) if table else _from_folders(path)
+    if not table:
+        return _from_folders(path)
+    found = tables.read_table(table)
+    return _from_table(found, settings) if found else _from_log(table, settings)
+
+
+def held_back_folder(data: Any) -> Path | None:
+    """The test/ of a train/, val/, test/ layout."""
+    root = Path(data) if isinstance(data, str | Path) else None
+    layout = _layout(root) if root and root.is_dir() and not _label_table(root) else []
+    return next((folder for folder in layout if folder.name.lower() in TEST_FOLDERS), None)
 
 
 def list_inputs(inputs: Any, suffixes: Collection[str]) -> Iterator[tuple[str, Source]]:
@@ -50,7 +65,7 @@ def list_inputs(inputs: Any, suffixes: Collection[str]) -> Iterator[tuple[str, S
         if not isinstance(given, str | Path):
             yield f"array {position}", given
         elif table := _table_of_paths(Path(given)):
-            yield from zip(table.columns["path"], table.files(), strict=True)
+            yield from zip(*_rows(table), strict=True)
         elif Path(given).is_dir():
             files = list(_walk(Path(given), suffixes))
             if not files:
@@ -60,14 +75,85 @@ def list_inputs(inputs: Any, suffixes: Collection[str]) -> Iterator[tuple[str, S
             yield str(given), Path(given)
 
 
+def cut_logs(inputs: Iterable[tuple[str, Source]], settings: Data) -> Iterator[tuple[str, Source]]:
+    """A model that learned from windows of a log judges a new log window by window."""
+    for name, source in inputs:
+        count, window = 0, settings.window
+        if window and isinstance(source, Path):
+            with suppress(UnusableSample):  # which its row will tell
+                count = len(read_log(source, settings).times)
+        if window and count > window and isinstance(source, Path):
+            for start in np.linspace(0, count - window, -(-count // window)).astype(int).tolist():
+                yield f"{name} {Span(source, start, start + window)}", Span(source, start, start + window)
+        else:
+            yield name, source
+
+
 def _label_table(folder: Path) -> Path | None:
-    return next((path for path in sorted(folder.iterdir()) if path.name.lower() == LABEL_TABLE), None)
+    names = (LABEL_TABLE, "labels.xlsx")
+    return next((path for path in sorted(folder.iterdir()) if path.name.lower() in names), None)
+
+
+def _layout(root: Path) -> list[Path]:
+    folders = sorted(path for path in root.iterdir() if path.is_dir() and _wanted([path.name]))
+    names = {folder.name.lower() for folder in folders}
+    return folders if names & {"train", "training"} and names <= TRAINING_FOLDERS | TEST_FOLDERS else []
+
+
+def _rows(table: tables.Table) -> tuple[list[str], list[Source]]:
+    """Each row's name and source: its file or, where the table gives a start and an end, that span of it."""
+    names, files = table.columns["path"], table.files()
+    ends = [
+        next((c for c in table.columns if re.fullmatch(rf"{end}([ _(]*(s|time)\)?)?", c)), "")
+        for end in ("start", "(end|stop)")
+    ]
+    if not all(ends) or files[0].suffix.lower() not in SUFFIXES["signal"]:
+        return names, list(files)
+    spans = list(map(Span, files, *(table.column(end, "") for end in ends)))
+    return [f"{name} {span}" for name, span in zip(names, spans, strict=True)], list(spans)
+
+
+def _from_log(path: Path, settings: Data) -> Listing:
+    advice = "A label table needs the header path,label and a long log needs a label column"
+    try:
+        sheet = read_log(path, settings).sheet
+        columns = dict(zip(map(tables.fold, sheet.titles), sheet.columns, strict=True))
+        labels, groups = (
+            _text(columns.get(tables.fold(name))) for name in (settings.label_column, settings.group_column)
+        )
+        if labels is None:
+            raise UnusableSample(f"no column `{settings.label_column}`")
+        window, windows = labelled_windows(labels, groups, settings.window)
+    except UnusableSample as error:
+        raise InputError(
+            f"{path} has no `path` column, and is not a labelled log ({error}). {advice}."
+        ) from None
+    if not windows:
+        raise InputError(f"{path} has no `path` column, and no label lasts for {window} rows. {advice}.")
+    spans = [Span(path, start, start + window) for start, _, _ in windows]
+    note = f"{path} is cut into {len(spans)} recordings of {window} rows. data.window sets another length."
+    _, labelled, grouped = map(list, zip(*windows, strict=True))
+    return Listing(
+        str(path), [f"{path} {span}" for span in spans], list(spans), labelled, grouped, {}, window, [note]
+    )
+
+
+def _text(column: np.ndarray | None) -> list[str] | None:
+    if column is None:
+        return None
+    return [
+        ("" if np.isnan(cell) else f"{cell:.15g}") if isinstance(cell, float) else str(cell or "")
+        for cell in column.tolist()
+    ]
 
 
 def _table_of_paths(path: Path) -> tables.Table | None:
     if path.is_dir():
         table = _label_table(path)
-        return tables.read_table(table) if table else None
+        found = tables.read_table(table) if table else None
+        if table and not found:
+            raise InputError(f"{table} has no `path` column.")
+        return found
     if path.suffix.lower() in tables.SUFFIXES:
         with suppress(OSError, UnusableSample, csv.Error):  # then it is a sample, and gets an error row
             return tables.find_table(path)
@@ -75,25 +161,34 @@ def _table_of_paths(path: Path) -> tables.Table | None:
 
 
 def _from_table(table: tables.Table, settings: Data) -> Listing:
-    files: list[Source] = list(table.files())
+    names, sources = _rows(table)
     labels = table.column(settings.label_column, "data.label_column")
     named = settings.group_column != Data().group_column
     grouped = named or any(table.columns.get(settings.group_column, ()))
     groups = table.column(settings.group_column, "data.group_column") if grouped else None
-    return Listing(str(table.path), table.columns["path"], files, labels, groups, table.columns)
+    return Listing(str(table.path), names, sources, labels, groups, table.columns)
 
 
 def _from_folders(root: Path) -> Listing:
-    files = list(_walk(root, {suffix for known in SUFFIXES.values() for suffix in known}))
-    sorted_in = [file for file in files if file.parent != root]
+    # Cross-validation takes the place of a val/ folder, so its samples join the training set.
+    parts = [folder for folder in _layout(root) if folder.name.lower() in TRAINING_FOLDERS] or [root]
+    classes = {
+        file: file.relative_to(part).parts
+        for part in parts
+        for file in _walk(part, SUFFIXES["image"] | SUFFIXES["signal"])
+    }
+    files = list(classes)
+    sorted_in = [file for file in files if len(classes[file]) > 1]
     if not sorted_in:
         found = f"only loose files ({some(file.name for file in files)})" if files else "no samples"
         raise InputError(
             f"{root} holds {found}. Make one subfolder per class, such as good/ and crack/, "
             f"or add a {LABEL_TABLE} with the columns path and label."
         )
-    labels = [file.relative_to(root).parts[0] for file in sorted_in]
-    return Listing(str(root), [str(file) for file in sorted_in], list(sorted_in), labels)
+    loose = [file.name for file in files if len(classes[file]) == 1]
+    notes = [f"Not used, since they are in no class folder: {some(loose)}."] if loose else []
+    labels = [classes[file][0] for file in sorted_in]
+    return Listing(str(root), [str(file) for file in sorted_in], list(sorted_in), labels, notes=notes)
 
 
 def _from_memory(items: list[Any], labels: Sequence[Any] | None, groups: Sequence[Any] | None) -> Listing:
@@ -115,11 +210,12 @@ def _as_text(values: Iterable[Any], count: int, what: str) -> list[str]:
     return [str(value).strip() for value in values]
 
 
-def _walk(root: Path, suffixes: Collection[str]) -> Iterator[Path]:
-    def wanted(names: list[str]) -> list[str]:
-        stems = {name: name.lower().partition(".")[0] for name in names if not name.startswith("~$")}
-        return sorted(name for name, stem in stems.items() if stem and stem not in CLUTTER)
+def _wanted(names: list[str]) -> list[str]:
+    stems = {name: name.lower().partition(".")[0] for name in names if not name.startswith("~$")}
+    return sorted(name for name, stem in stems.items() if stem and stem not in CLUTTER)
 
+
+def _walk(root: Path, suffixes: Collection[str]) -> Iterator[Path]:
     def refuse(error: OSError) -> None:
         raise error
 
@@ -130,5 +226,5 @@ def _walk(root: Path, suffixes: Collection[str]) -> Iterator[Path]:
             subfolders.clear()
             continue
         seen.add(real)
-        subfolders[:] = wanted(subfolders)
-        yield from (Path(folder, name) for name in wanted(names) if Path(name).suffix.lower() in suffixes)
+        subfolders[:] = _wanted(subfolders)
+        yield from (Path(folder, name) for name in _wanted(names) if Path(name).suffix.lower() in suffixes)

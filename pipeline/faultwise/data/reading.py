@@ -1,31 +1,54 @@
 """One way in for every sample, in training and in prediction."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from faultwise.config import Data, Kind
-from faultwise.data import images
+from faultwise.data import cameras, containers, images
 from faultwise.data.delimited import Block, read_block
 from faultwise.data.images import Frame
+from faultwise.data.limits import MAX_TEXT_BYTES, MIN_SAMPLES, check_values
+from faultwise.data.logs import Log, Span
 from faultwise.data.sheet import Sheet, from_array, from_block
-from faultwise.data.signals import MAX_VALUES, Recording, to_recording
-from faultwise.errors import InputError, UnusableSample
+from faultwise.data.signals import Recording, to_recording
+from faultwise.errors import InputError, UnusableSample, reading, some
 from faultwise.files import decode
 
-Source = Path | np.ndarray
+Source = Path | Span | np.ndarray
 Sample = Frame | Recording
 Content = Frame | Sheet | Block | np.ndarray  # the last two can be either kind
-TEXT, AUDIO = {".csv", ".txt", ".tsv"}, {".wav", ".flac"}
-SUFFIXES = {"image": images.SUFFIXES, "signal": TEXT | AUDIO | {".npy"}}
-MAX_TEXT_BYTES = 2**29
+TEXT, AUDIO = {".csv", ".txt", ".tsv", ".lvm"}, {".wav", ".flac"}
+EITHER = TEXT | {".npy", ".xlsx", *containers.READERS}
+SUFFIXES = {"image": cameras.SUFFIXES | EITHER, "signal": AUDIO | EITHER}
 
 
 def read(source: Source, settings: Data) -> Sample:
+    with reading("a sample"):
+        return _as_stored(source, settings).repaired()
+
+
+def read_log(path: Path, settings: Data) -> Log:
+    """The last one is kept, since each of its spans asks for it."""
+    with reading("a log"):
+        return _log(path.resolve(), path.stat().st_mtime_ns, settings.model_dump_json())
+
+
+@lru_cache(maxsize=1)
+def _log(path: Path, changed: int, settings_json: str) -> Log:
+    settings = Data.model_validate_json(settings_json)
+    content = _content(path, settings)
+    if isinstance(content, Frame):
+        raise UnusableSample("an image, not a log")
+    return Log.of(_sheet(content), settings.rate_hz)
+
+
+def _as_stored(source: Source, settings: Data) -> Sample:
     content = _content(source, settings)
     if (settings.kind or _kind_of(content)) == "image":
         if isinstance(content, Sheet):
@@ -47,7 +70,7 @@ def infer_kind(sources: Sequence[Source], settings: Data) -> Kind:
             content = _content(source, settings)
             votes["signal" if settings.rate_hz else _guess(content, in_memory=not commonest)] += 1
     if not votes:  # nothing can be read, which loading will explain
-        return "image" if commonest in images.SUFFIXES else "signal"
+        return "image" if commonest in cameras.SUFFIXES else "signal"
     if kind := votes.most_common(1)[0][0]:
         return kind
     raise InputError(
@@ -57,17 +80,20 @@ def infer_kind(sources: Sequence[Source], settings: Data) -> Kind:
 
 def inspect_file(path: Path, settings: Data) -> dict[str, Any]:
     try:
-        return read(path, settings).facts()
+        with reading("a sample"):
+            return _as_stored(path, settings).facts()
     except UnusableSample as error:
         raise InputError(f"{path}: {error}.") from None
 
 
 def _content(source: Source, settings: Data) -> Content:
+    if isinstance(source, Span):
+        return read_log(source.path, settings).cut(source)
     if not isinstance(source, Path):
-        with _reading("an array"):
+        with reading("an array"):
             return _numbers(np.asarray(source))
     suffix = source.suffix.lower()
-    with _reading(f"a {suffix} file"):
+    with reading(f"a {suffix} file"):
         size = source.stat().st_size
         if not size:
             raise UnusableSample("the file is empty")
@@ -75,30 +101,39 @@ def _content(source: Source, settings: Data) -> Content:
             return _numbers(np.load(source, mmap_mode="r", allow_pickle=False))
         if suffix in AUDIO:
             return _audio(source)
-        if suffix in images.SUFFIXES or (suffix not in TEXT and settings.kind == "image"):
-            return images.read_image(source, settings)
+        if suffix in containers.READERS:
+            return containers.READERS[suffix](source, settings.select)
+        if suffix == ".xlsx":
+            return _workbook(source, settings)
+        if suffix in cameras.SUFFIXES or (suffix not in TEXT and settings.kind == "image"):
+            return cameras.read_picture(source, settings)
         if size > MAX_TEXT_BYTES:
             raise UnusableSample(f"{size >> 20} MB of text, and the limit is {MAX_TEXT_BYTES >> 20} MB")
         return read_block(decode(source.read_bytes()), settings.decimal)
 
 
-@contextmanager
-def _reading(what: str) -> Iterator[None]:
-    """On a damaged file, each format's library raises errors of its own."""
-    try:
-        yield
-    except UnusableSample:
-        raise
-    except Exception as error:
-        cause = getattr(error, "strerror", None) or f"cannot be read as {what} ({str(error)[:100]})"
-        raise UnusableSample(cause[0].lower() + cause[1:]) from error
+def _workbook(path: Path, settings: Data) -> Block:
+    sheets, blocks, problem = containers.read_workbook(path), {}, UnusableSample("the workbook is empty")
+    for name in containers.matching(list(sheets), settings.select) or sheets:
+        try:
+            blocks[name] = read_block(sheets[name], settings.decimal)
+        except UnusableSample as error:
+            problem = error
+    # A few numbers on a sheet of notes are no rival.
+    blocks = {name: block for name, block in blocks.items() if len(block.columns[0]) >= MIN_SAMPLES} or blocks
+    if len(blocks) > 1:
+        raise UnusableSample(
+            f"the sheets {some(blocks)} all hold numbers. Choose with --set data.select=NAME"
+        )
+    if not blocks:
+        raise problem
+    return blocks.popitem()[1]
 
 
 def _numbers(array: np.ndarray) -> np.ndarray:
     if array.dtype.kind not in "iuf":
         raise UnusableSample(f"holds {array.dtype}, not numbers")
-    if array.size > MAX_VALUES:
-        raise UnusableSample(f"{array.size} values, and the limit is {MAX_VALUES}")
+    check_values(array.size // (3 if array.shape[2:] == (3,) else 1))
     return array
 
 
@@ -106,8 +141,7 @@ def _audio(path: Path) -> Sheet:
     import soundfile
 
     with path.open("rb") as file, soundfile.SoundFile(file) as sound:
-        if sound.frames * sound.channels > MAX_VALUES:
-            raise UnusableSample(f"{sound.frames * sound.channels} values, and the limit is {MAX_VALUES}")
+        check_values(sound.frames * sound.channels)
         # Full scale reads as 1 at any bit depth.
         return Sheet(list(sound.read(always_2d=True).T), rate_hz=sound.samplerate, may_have_axes=False)
 

@@ -2,8 +2,8 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -32,7 +32,17 @@ class Entry:
     digest: str  # of the values, so that it survives saving in another format
     form: str
     channels: list[str]
+    size: int  # values
+    traits: dict[str, str | float]
+    fingerprint: np.ndarray
     sample: Sample | None
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    message: str
+    paths: list[str]
 
 
 @dataclass(frozen=True)
@@ -44,6 +54,7 @@ class Samples:
     labels: np.ndarray
     groups: np.ndarray
     left_out: list[tuple[str, str]]  # name and reason
+    findings: list[Finding] = field(default_factory=list)  # of the audit
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -54,6 +65,21 @@ class Samples:
 
     def __iter__(self) -> Iterator[Sample]:
         return (self[index] for index in range(len(self)))
+
+    @property
+    def reference(self) -> np.ndarray:
+        """Which samples count as usual: the good parts or, without any, all."""
+        return (self.labels == 0) | (not self.classes.has_good)
+
+    def without(self, rows: np.ndarray, reason: str) -> "Samples":
+        kept = np.delete(np.arange(len(self)), rows)
+        if not len(kept):
+            raise InputError(f"No sample in {self.listing.origin} can be used: {reason}.")
+        left_out = self.left_out + [(self.entries[row].name, reason) for row in rows]
+        entries = [self.entries[row] for row in kept]
+        return replace(
+            self, entries=entries, labels=self.labels[kept], groups=self.groups[kept], left_out=left_out
+        )
 
     @property
     def digest(self) -> str:
@@ -71,18 +97,27 @@ def load_samples(listing: Listing, settings: Data, tracker: Tracker) -> Samples:
             "Training needs at least two classes, such as good parts and one kind of defect."
         )
     classes = Classes.of(listing.labels, settings.good, listing.origin)
-    settings = settings.model_copy(update={"kind": settings.kind or infer_kind(listing.sources, settings)})
-    entries, left_out = _read_all(listing, settings, tracker)
+    kind = settings.kind or infer_kind(listing.sources, settings)
+    settings = settings.model_copy(update={"kind": kind, "window": listing.window})
+    for note in listing.notes:
+        tracker.note(note)
+    entries, left_out = read_entries(listing, settings, tracker)
     entries = _with_common_channels(entries, left_out, tracker)
     if not entries:
         name, reason = left_out[0]
         raise InputError(f"No sample in {listing.origin} can be used. The first is {name}: {reason}.")
-    for name, reason in left_out:
-        tracker.note(f"Left out {name}: {reason}.")
-    _check_one_form(entries, listing.origin, MIXED[str(settings.kind)])
     rows = [entry.row for entry in entries]
     labels, groups = classes.encode(listing.labels)[rows], encode_groups(listing)[rows]
     return Samples(listing, settings, classes, entries, labels, groups, left_out)
+
+
+def mixed_forms(samples: Samples) -> Finding | None:
+    forms = Counter(entry.form for entry in samples.entries).most_common()
+    names = {form: [entry.name for entry in samples.entries if entry.form == form] for form, _ in forms}
+    listed = "; ".join(f"{count} are {form} ({some(names[form], 3)})" for form, count in forms)
+    message = f"{samples.listing.origin} {MIXED[str(samples.settings.kind)].format(listed)}"
+    odd = [name for form, _ in forms[1:] for name in names[form]]
+    return Finding("mixed-formats", message, odd) if odd else None
 
 
 def encode_groups(listing: Listing) -> np.ndarray:
@@ -93,7 +128,7 @@ def encode_groups(listing: Listing) -> np.ndarray:
     return np.array([numbers.setdefault(fold(group), len(numbers)) for group in listing.groups])
 
 
-def _read_all(
+def read_entries(
     listing: Listing, settings: Data, tracker: Tracker
 ) -> tuple[list[Entry], list[tuple[str, str]]]:
     entries, left_out, size = [], [], 0
@@ -106,18 +141,10 @@ def _read_all(
         size += sample.values.nbytes
         digest = hashlib.sha256(np.ascontiguousarray(sample.values).data).hexdigest()
         kept = sample if size <= KEPT_BYTES else None
-        entries.append(Entry(listing.names[row], source, row, digest, sample.form, sample.channels, kept))
+        traits = sample.traits | {"file format": getattr(source, "suffix", "").lower()}
+        about = (sample.form, sample.channels, sample.values.size, traits, sample.fingerprint())
+        entries.append(Entry(listing.names[row], source, row, digest, *about, kept))
     return entries, left_out
-
-
-def _check_one_form(entries: Sequence[Entry], origin: str, advice: str) -> None:
-    forms = Counter(entry.form for entry in entries)
-    if len(forms) > 1:
-        kinds = "; ".join(
-            f"{count} are {form} ({some((e.name for e in entries if e.form == form), 3)})"
-            for form, count in forms.most_common()
-        )
-        raise InputError(f"{origin} {advice.format(kinds)}")
 
 
 def _with_common_channels(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from faultwise.data.delimited import Block
+from faultwise.data.limits import MAX_CHANNELS
 from faultwise.data.timebase import SECONDS, words
 from faultwise.errors import UnusableSample
 
@@ -25,12 +26,18 @@ class Sheet:
     rate_hz: float | None = None
     may_have_axes: bool = True  # false for audio, whose channels are all sensors
 
+    @property
+    def titles(self) -> list[str]:
+        return self.names or [""] * len(self.columns)
+
 
 def from_array(array: np.ndarray) -> Sheet:
     """Time runs along the longer side."""
     array = np.atleast_2d(array.squeeze())
     if array.ndim != 2:
         raise UnusableSample(f"shape {array.shape}, but a recording is samples × channels")
+    if min(array.shape) > MAX_CHANNELS:
+        raise UnusableSample(f"{min(array.shape)} channels, and the limit is {MAX_CHANNELS}")
     return Sheet(list((array.T if len(array) >= array.shape[1] else array).astype(float)))
 
 

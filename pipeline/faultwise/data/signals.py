@@ -6,15 +6,16 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import fft
 
 from faultwise.config import Data
 from faultwise.data import timebase
+from faultwise.data.containers import matching
+from faultwise.data.limits import LARGEST, MAX_CHANNELS, MIN_SAMPLES, check_values
 from faultwise.data.sheet import Sheet
 from faultwise.errors import UnusableSample
 
-MIN_SAMPLES, MAX_CHANNELS = 8, 512
-MAX_VALUES = 50_000_000
-LARGEST = 1e30  # instruments write 9.9e37 for "no reading"
+PRINT_SIZE = 1024
 NOT_SENSORS = {"label", "labels", "class", "target", "group"}
 
 
@@ -34,6 +35,22 @@ class Recording:
     def channels(self) -> list[str]:
         return self.names or [f"channel {number + 1}" for number in range(len(self.values))]
 
+    @property
+    def traits(self) -> dict[str, str | float]:
+        """What a label should not depend on."""
+        return {"length": self.values.shape[1], "sampling rate": float(f"{self.rate_hz or 0:.2g}")}
+
+    def fingerprint(self) -> np.ndarray:
+        values = self.values[:16, : 4 * PRINT_SIZE]
+        # Tapered, or the edges of any two steady tones would look alike.
+        lines = fft.dct((values - values.mean(1, keepdims=True)) * np.hanning(values.shape[1]) ** 2)
+        signs = np.sign(lines.T.ravel()[:PRINT_SIZE]).astype(np.int8)
+        return np.pad(signs, (0, PRINT_SIZE - len(signs)))
+
+    def repaired(self) -> "Recording":
+        """Gaps are filled in reading, since the time base depends on them."""
+        return self
+
     def facts(self) -> dict[str, Any]:
         shape = {
             "channels": len(self.values),
@@ -51,7 +68,8 @@ def channel_key(name: str) -> str:
 def to_recording(sheet: Sheet, settings: Data) -> Recording:
     if len(sheet.columns) > MAX_CHANNELS:
         raise UnusableSample(f"{len(sheet.columns)} channels, and the limit is {MAX_CHANNELS}")
-    titles, units = sheet.names or [""] * len(sheet.columns), sheet.units or [""] * len(sheet.columns)
+    check_values(sum(map(len, sheet.columns)))
+    titles, units = sheet.titles, sheet.units or [""] * len(sheet.columns)
     hidden = NOT_SENSORS | {channel_key(settings.label_column), channel_key(settings.group_column)}
     axes: list[tuple[np.ndarray, bool]] = []
     channels = []
@@ -63,6 +81,8 @@ def to_recording(sheet: Sheet, settings: Data) -> Recording:
             axes.append(axis)
         elif column.dtype.kind == "f" and np.isfinite(column).any():
             channels.append((title, column))
+    if sheet.names and (wanted := matching([title for title, _ in channels], settings.select)):
+        channels = [channel for channel in channels if channel[0] in wanted]
     if not channels:
         raise UnusableSample("no channel of numbers beside the time")
     values, rate = np.array([column for _, column in channels], float), sheet.rate_hz

@@ -9,10 +9,12 @@ from functools import cache
 from itertools import islice
 from pathlib import Path
 
-from faultwise.errors import InputError, UnusableSample
+from faultwise.data.containers import read_workbook
+from faultwise.data.limits import MAX_TEXT_BYTES
+from faultwise.errors import InputError, UnusableSample, reading
 from faultwise.files import decode
 
-SUFFIXES = {".csv", ".tsv", ".txt"}
+SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx"}
 SEPARATORS = ",;\t|"
 TITLE_ROWS = 50  # how far down the header may stand
 
@@ -58,14 +60,11 @@ def fold(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
-def read_table(path: Path) -> Table:
+def read_table(path: Path) -> Table | None:
     try:
-        table = find_table(path)
+        return find_table(path)
     except (UnusableSample, csv.Error) as error:
         raise InputError(f"{path} cannot be read as a table: {error}.") from None
-    if table is None:
-        raise InputError(f"{path} has no `path` column. Its header should read: path,label,group")
-    return table
 
 
 def find_table(path: Path) -> Table | None:
@@ -80,11 +79,22 @@ def find_table(path: Path) -> Table | None:
 
 def _readings(path: Path) -> Iterator[Iterator[tuple[int, list[str]]]]:
     """The file's numbered rows under each separator that it may have, the likeliest first."""
-    text = decode(path.read_bytes())
-    header = next((line for line in text[:100_000].splitlines() if _may_be_header(line)), "")
-    for separator in sorted(SEPARATORS, key=header.count, reverse=True) if header else ():
-        reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
-        yield ((reader.line_num, cells) for cells in reader)
+    for text in _texts(path):
+        header = next((line for line in text[:100_000].splitlines()[:TITLE_ROWS] if _may_be_header(line)), "")
+        for separator in sorted(SEPARATORS, key=header.count, reverse=True) if header else ():
+            reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+            yield ((reader.line_num, cells) for cells in reader)
+
+
+def _texts(path: Path) -> list[str]:
+    with reading("a table"):
+        if path.suffix.lower() == ".xlsx":
+            return list(read_workbook(path).values())
+        with path.open("rb") as file:
+            # A recording is told from a table by its start, without decoding all of it.
+            start = file.read(100_000)
+            named = b"path" in start.lower().replace(b"\0", b"")
+            return [decode(start + file.read(MAX_TEXT_BYTES))] if named else []
 
 
 def _may_be_header(line: str) -> bool:
@@ -117,7 +127,7 @@ def _collect(path: Path, header: list[str], rows: Iterator[tuple[int, list[str]]
 def _exists(path: Path) -> bool:
     try:
         return path.exists()
-    except OSError:  # a name too long, which reading reports for that row
+    except (OSError, ValueError):  # a name too long, which reading reports for that row
         return True
 
 

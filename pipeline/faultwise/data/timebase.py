@@ -111,15 +111,22 @@ def _unstated_unit(column: np.ndarray, word: str) -> float:
 
 
 def _clock(column: np.ndarray) -> np.ndarray | None:
-    """Dates and times of day as seconds. Of two readings of 01/02, the one that runs on smoothly wins."""
-    import pandas as pd
-
+    """Of two readings of 01/02, the one that runs on smoothly wins."""
     if column.dtype.kind in "Mm":
-        return (column - column[0]) / np.timedelta64(1, "s")
+        return (column - column.dtype.type(0, "s")) / np.timedelta64(1, "s")
     if not re.search(r"\d:\d\d|\d[-./]\w+[-./]\d", str(column[len(column) // 2])):
         return None
-    text, readings = pd.Series(column, dtype=str).str.replace(r"(:\d\d),", r"\1.", regex=True), []
+    best = min(clock_readings(column), key=lambda seconds: np.nansum(abs(np.diff(seconds))))
+    return best if np.nanmax(best) > np.nanmin(best) else None
+
+
+def clock_readings(cells: np.ndarray) -> list[np.ndarray]:
+    """Dates or times of day as seconds, in each way that they can be read."""
+    import pandas as pd
+
+    text, readings = pd.Series(cells, dtype=str).str.replace(r"(:\d\d),", r"\1.", regex=True), []
     if re.fullmatch(r"\d+:\d\d(:\d\d)?(\.\d+)?", text[0]):
+        # Spreadsheets show 12:34.5 for minutes and seconds, and 12:34 for hours and minutes.
         hours = "0:" if text[0].count(":") == 1 and "." in text[0] else ""
         padded = hours + text + (":00" if text[0].count(":") == 1 and not hours else "")
         seconds = pd.to_timedelta(padded, errors="coerce").dt.total_seconds().to_numpy()
@@ -128,13 +135,9 @@ def _clock(column: np.ndarray) -> np.ndarray | None:
         for options in ({"format": "ISO8601"}, {"format": "mixed", "dayfirst": True}, {"format": "mixed"}):
             with suppress(ValueError, OverflowError), warnings.catch_warnings(action="ignore"):
                 stamps = pd.to_datetime(text, utc=True, **options)
-                readings.append((stamps - stamps.min()).dt.total_seconds().to_numpy())
+                readings.append((stamps - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy())
                 if options["format"] == "ISO8601":
                     break
-    readings = [seconds for seconds in readings if np.isfinite(seconds).mean() > 1 - MAX_MISSING]
-    if not readings:
-        raise UnusableSample(
-            f"times such as `{text[0][:40]}` cannot be read. Write them as 2024-01-31 12:00:00"
-        )
-    best = min(readings, key=lambda seconds: np.nansum(abs(np.diff(seconds))))
-    return best if np.nanmax(best) > np.nanmin(best) else None
+    if readings := [seconds for seconds in readings if np.isfinite(seconds).mean() > 1 - MAX_MISSING]:
+        return readings
+    raise UnusableSample(f"times such as `{text[0][:40]}` cannot be read. Write them as 2024-01-31 12:00:00")

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft, ndimage, special
 
-HEIGHT, WIDTH, MM_PER_PIXEL = 96, 192, 0.25
+HEIGHT, WIDTH, MM_PER_PIXEL = 76, 152, 0.3
 Y, X = (np.mgrid[:HEIGHT, :WIDTH] - np.array([HEIGHT - 1, 0]).reshape(2, 1, 1) / 2) * MM_PER_PIXEL
 DIFFUSIVITY = 7.0  # mm²/s, hot steel
 LOSS = 0.13  # 1/s
@@ -33,14 +33,14 @@ class Batch:
 
     @classmethod
     def draw(cls, rng: np.random.Generator) -> "Batch":
-        return cls(*rng.normal([1, 7, 30, 0.78, 0], [0.03, 0.35, 6, 0.025, 2]))
+        return cls(*rng.normal([1, 7, 24, 0.78, 0], [0.03, 0.35, 1.5, 0.025, 0.7]))
 
 
 def simulate(
     batch: Batch, fault: str | None, severity: float, rng: np.random.Generator
 ) -> tuple[np.ndarray, dict[str, float]]:
     """A frame in °C and, for a defect, its place in pixels. Severity runs from 0 (the noise) to 1."""
-    torch_x, seam_y = rng.normal([39, 0], [0.8, 0.5])
+    torch_x, seam_y = rng.normal([37, 0], [0.8, 0.5])
     across = Y - seam_y - 0.12 * np.sin(X / 5 + rng.uniform(0, 7))
     rise = _rise(batch.power * rng.normal(1, 0.02), batch.speed * rng.normal(1, 0.02), torch_x, seam_y)
     liquid = special.expit((rise + batch.ambient - MELTING_C) / 25)
@@ -78,7 +78,7 @@ def _disturbance(
     fault: str, severity: float, dx: np.ndarray, dy: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """The relative change that a defect makes to the temperature rise around it."""
-    contrast = 0.015 + 0.33 * severity**1.2
+    contrast = 0.02 + 0.33 * severity**0.7
     if fault == "porosity":  # gas under the surface holds the heat back
         pores = np.vstack([[0, 0], rng.normal(0, [1.5, 0.5], (rng.integers(1, 5), 2))])
         spots = [_blob(dx - x, dy - y, *[rng.uniform(0.3, 0.55)] * 2) for x, y in pores]
@@ -90,7 +90,7 @@ def _disturbance(
         along, off = dx * np.cos(angle) + dy * np.sin(angle), dy * np.cos(angle) - dx * np.sin(angle)
         off, length = off - 0.15 * np.sin(2.5 * along), 1.2 + 1.2 * severity
         step = 0.4 * np.tanh(off / 0.15) * _blob(along, off, length, 0.7)
-        return contrast * (1.3 * _blob(along, off, length, 0.16) + step)
+        return contrast * (1.3 * _blob(along, off, length, 0.2) + step)
     radius = 0.6 + 0.9 * severity  # burn-through: a sag or a hole, with a hot rim
     distance = np.hypot(dx / 1.4, dy) / radius
     return contrast * (0.5 * np.exp(-8 * (distance - 1.3) ** 2) - 2.5**severity * np.exp(-(distance**4)))

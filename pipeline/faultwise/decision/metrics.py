@@ -1,6 +1,6 @@
 """The reported figures, each with an interval that respects groups."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, TypedDict
 
 import numpy as np
@@ -10,12 +10,12 @@ from faultwise.data.classes import Classes
 from faultwise.decision.calibration import Calibration
 from faultwise.decision.policy import Policy, Verdicts, fault_score
 from faultwise.decision.thresholds import effective_count
+from faultwise.ranking import Statistic, auroc, average_precision, macro_auroc
 
 LEVEL = 0.95
 TAILS = ((1 - LEVEL) / 2, (1 + LEVEL) / 2)
 RESAMPLES = 500
 BINS = 10
-Statistic = Callable[[np.ndarray], float]  # of the samples' weights
 
 
 class Figure(TypedDict):
@@ -58,6 +58,8 @@ def _detection(
         ("false_reject_rate", ~fault, "reject"),
         ("good_pass_rate", ~fault, "pass"),
         ("defect_reject_rate", fault, "reject"),
+        ("good_review_rate", ~fault, "review"),
+        ("defect_review_rate", fault, "review"),
     ):
         if chosen.any():
             worth = effective_count(score[chosen], groups[chosen])
@@ -102,33 +104,6 @@ def resamples(groups: np.ndarray) -> Iterator[np.ndarray]:
         yield np.bincount(rng.integers(count, size=count), minlength=count)[group]
 
 
-def auroc(scores: np.ndarray, positive: np.ndarray) -> Statistic:
-    tally = _tally(scores, positive)
-
-    def statistic(weights: np.ndarray) -> float:
-        hits, misses = tally(weights)
-        return misses @ (hits.cumsum() - hits / 2) / (hits.sum() * misses.sum())
-
-    return statistic
-
-
-def macro_auroc(evidence: np.ndarray, labels: np.ndarray) -> Statistic:
-    """Each class against the rest, averaged."""
-    scores = special.log_softmax(evidence, axis=1)
-    each = [auroc(scores[:, label], labels == label) for label in np.unique(labels[labels < scores.shape[1]])]
-    return lambda weights: float(np.mean([statistic(weights) for statistic in each]))
-
-
-def average_precision(scores: np.ndarray, positive: np.ndarray) -> Statistic:
-    tally = _tally(scores, positive)
-
-    def statistic(weights: np.ndarray) -> float:
-        hits, misses = tally(weights)
-        return hits @ (hits.cumsum() / np.maximum((hits + misses).cumsum(), 1e-12)) / hits.sum()
-
-    return statistic
-
-
 def calibration_error(probability: np.ndarray, happened: np.ndarray) -> Statistic:
     """The mean gap between probability and frequency, over bins of equal width."""
     bins = probability_bins(probability)
@@ -137,12 +112,6 @@ def calibration_error(probability: np.ndarray, happened: np.ndarray) -> Statisti
 
 def probability_bins(probability: np.ndarray) -> np.ndarray:
     return np.minimum(probability * BINS, BINS - 1).astype(int)
-
-
-def _tally(scores: np.ndarray, positive: np.ndarray) -> Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]:
-    """The weight of positives and of negatives at each distinct score, highest first. Sorts once."""
-    level = np.unique(-scores, return_inverse=True)[1]
-    return lambda weights: (np.bincount(level, weights * positive), np.bincount(level, weights * ~positive))
 
 
 def contributions(

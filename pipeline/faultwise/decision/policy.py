@@ -9,6 +9,7 @@ from scipy.special import entr, logsumexp, softmax
 from faultwise.config import Decision
 from faultwise.data.classes import Classes
 from faultwise.decision.combining import combine
+from faultwise.decision.novelty import Oddness
 from faultwise.decision.thresholds import Limit, count_needed, lower_limit
 from faultwise.errors import InputError
 
@@ -24,6 +25,7 @@ class Verdicts:
     p_fault: np.ndarray
     uncertainty: np.ndarray  # nats
     disagreement: np.ndarray
+    novelty: np.ndarray
     evidence: np.ndarray  # samples × classes
 
 
@@ -51,7 +53,9 @@ class Policy:
 
     @classmethod
     def restore(cls, **state: Any) -> "Policy":
-        limits = {key: Limit(**value) for key, value in state.items() if isinstance(value, dict)}
+        limits: dict[str, Any] = {
+            key: Limit(**value) for key, value in state.items() if isinstance(value, dict)
+        }
         return cls(**state | limits)
 
     @property
@@ -61,7 +65,7 @@ class Policy:
             return -np.inf, np.inf
         return min(self.escapes.threshold, 0), max(-self.false_rejects.threshold, 0)
 
-    def decide(self, members: np.ndarray) -> Verdicts:
+    def decide(self, members: np.ndarray, oddness: Oddness | None = None) -> Verdicts:
         """`members` is evidence as members × samples × classes."""
         evidence, log_prior = combine(members, self.combine), np.log(self.prior)
         probabilities, label = softmax(evidence + log_prior, axis=-1), evidence.argmax(1)
@@ -76,10 +80,21 @@ class Policy:
             passed, p_fault = np.zeros(len(label), bool), np.ones(len(label))
             rejected = softmax(evidence, axis=1).max(1) >= SURE_CLASS
             doubt = np.full(len(label), "the class is in doubt")
+        if oddness:
+            # A known defect is unlike the good parts too, so only an alien input undoes a rejection.
+            odd, alien = oddness.unusual & (passed | (not self.escapes)), oddness.alien != ""
+            doubt = np.where(
+                alien,
+                np.char.add("novel: ", oddness.alien),
+                np.where(odd, "novel: unlike the training data", doubt),
+            )
+            passed, rejected = passed & ~odd & ~alien, rejected & ~odd & ~alien
         decision = np.select([passed, rejected], ["pass", "reject"], "review")
         reason = np.where(decision == "review", doubt, "")
-        p_fault = np.minimum(p_fault, 1)
-        return Verdicts(decision, reason, label, probabilities, p_fault, uncertainty, disagreement, evidence)
+        p_fault, novelty = np.minimum(p_fault, 1), oddness.rank if oddness else np.full(len(label), np.nan)
+        return Verdicts(
+            decision, reason, label, probabilities, p_fault, uncertainty, disagreement, novelty, evidence
+        )
 
 
 def fault_score(evidence: np.ndarray, prior: np.ndarray) -> np.ndarray:

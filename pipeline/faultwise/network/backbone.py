@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import timm
 import torch
 import torch.nn.functional as F
@@ -34,9 +35,15 @@ class Cut:
 class Backbone:
     cut: Cut
     trunk: nn.Module  # pictures to features
-    blocks: nn.Module  # features to one or two maps of batch × rows × columns × channels
+    blocks: nn.Sequential  # features to one or two maps of batch × rows × columns × channels
     widths: list[int]  # those channels
     whole: bool  # the trunk holds no layer
+
+    def patches(self, features: torch.Tensor) -> np.ndarray:
+        """The trunk's output as batch × patches × channels. Without a trunk, these are squares of pixels."""
+        if self.whole:
+            return F.unfold(features, 8, stride=8).mT.cpu().numpy()
+        return self.blocks[-1](features)[0].flatten(1, 2).cpu().numpy()
 
 
 def pretrained_backbone(settings: config.Network, shape: list[int]) -> Backbone:
@@ -120,13 +127,13 @@ def _split(model: Any, cut: Cut) -> Backbone:
         if cut.depth == 0:
             trunk, blocks = blocks, trunk
     grid = getattr(getattr(model, "patch_embed", None), "grid_size", None)
-    blocks = nn.Sequential(blocks, _Patches(grid, getattr(model, "output_fmt", "") == "NHWC")).eval()
+    arranged = nn.Sequential(blocks, _Patches(grid, getattr(model, "output_fmt", "") == "NHWC")).eval()
     # The least padding that the model accepts.
     for stride in sorted({stride for stride in stages.values() if stride > DEFAULT_STRIDE / 2} | {32}):
         padded = nn.Sequential(_Pad(_padded(cut.shape, stride)), trunk).eval()
         with suppress(RuntimeError, AssertionError), torch.no_grad():
-            widths = [patches.shape[-1] for patches in blocks(padded(torch.zeros(1, *cut.shape)))]
-            return Backbone(cut, padded, blocks, widths, not list(trunk.parameters()))
+            widths = [patches.shape[-1] for patches in arranged(padded(torch.zeros(1, *cut.shape)))]
+            return Backbone(cut, padded, arranged, widths, not list(trunk.parameters()))
     raise InputError(
         f"{cut.architecture} does not take pictures of {cut.shape[1]}×{cut.shape[2]} pixels. "
         "Choose another network.backbone, or a larger network.pixels."

@@ -10,6 +10,7 @@ import numpy as np
 class Prepared:
     pictures: np.ndarray  # windows × channels × height × width
     descriptors: dict[str, np.ndarray]
+    vitals: np.ndarray
 
 
 def stack_descriptors(descriptors: Sequence[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:

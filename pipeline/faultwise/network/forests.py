@@ -12,6 +12,7 @@ class Forests:
     """One forest per member. All nodes lie in the same arrays, and a leaf's children are itself."""
 
     descriptors: str
+    usual: np.ndarray  # the good parts' median, which explanations compare with
     roots: np.ndarray  # members × trees
     feature: np.ndarray
     threshold: np.ndarray

@@ -10,6 +10,7 @@ REACH = 6.0  # spreads. One wild descriptor must not outvote all the others.
 @dataclass(frozen=True)
 class Linear:
     descriptors: str
+    usual: np.ndarray  # the good parts' median, which explanations compare with
     centre: np.ndarray
     spread: np.ndarray
     weights: np.ndarray  # members × descriptors × classes

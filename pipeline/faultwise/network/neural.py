@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import nn
 
 from faultwise.network.backbone import Backbone, Cut, blank_backbone
@@ -25,17 +26,53 @@ class Network(nn.Module):
     def __init__(self, backbone: Backbone, members: Sequence[Member], head: str) -> None:
         super().__init__()
         self.cut, self.head, self.classes = backbone.cut, head, members[0].classifier.out_features
-        self.trunk, self.members = backbone.trunk, nn.ModuleList(members)
+        self.backbone, self.trunk, self.members = backbone, backbone.trunk, nn.ModuleList(members)
         self.eval()
 
     @torch.inference_mode()
-    def logits(self, pictures: np.ndarray) -> np.ndarray:
-        """Answers × pictures × classes: every draw of every snapshot of every member."""
-        device = next(self.parameters()).device
+    def run(self, pictures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Logits as answers × pictures × classes, and the trunk's patches.
+
+        There is an answer for every draw of every snapshot of every member.
+        """
+        logits, patches = [], []
         with repeatable():
-            shared = map(self.trunk, chunks(torch.from_numpy(pictures), device))
-            logits = [torch.cat([member(features) for member in self.members]) for features in shared]
-        return torch.cat(logits, 1).cpu().numpy()
+            for features in self._shared(pictures):
+                logits.append(torch.cat([member(features) for member in self.members]))
+                patches.append(self.backbone.patches(features))
+        return torch.cat(logits, 1).cpu().numpy(), np.concatenate(patches)
+
+    @torch.inference_mode()
+    def evidence_maps(
+        self, pictures: np.ndarray, target: np.ndarray, chosen: slice
+    ) -> tuple[np.ndarray, float]:
+        """Each pixel's evidence for the mix of logits `target`, and the mix itself."""
+        members = list(self.members)[chosen]
+        maps, margins = [], []
+        for features in self._shared(pictures):
+            mix, total = features.new_tensor(target), features.new_zeros(())
+            for one in cast(list[Member], members):
+                grids = one.blocks(features)
+                margins.append((one.classifier(one.pool(grids)) @ mix).mean().item())
+                spread = one.pool.spread_out(grids, mix @ one.classifier.weight)
+                total = sum((self._enlarged(grid) for grid in spread), start=total)
+            maps.append(total / len(members))
+        return torch.cat(maps).cpu().numpy(), float(np.mean(margins))
+
+    def _shared(self, pictures: np.ndarray) -> Iterator[torch.Tensor]:
+        return map(self.trunk, chunks(torch.from_numpy(pictures), next(self.parameters()).device))
+
+    def _enlarged(self, grid: torch.Tensor) -> torch.Tensor:
+        """A map of patches at the pictures' size."""
+        height, width = self.cut.shape[1:]
+        padded = cast(Any, self.trunk)[0].size
+        large = F.interpolate(grid[:, None], padded, mode="bilinear")[:, 0]
+        # A padded convolution centres each cell on its first pixel, and one that cuts tiles does not.
+        stem = next((layer for layer in self.modules() if isinstance(layer, nn.Conv2d)), None)
+        offset = padded[1] // grid.shape[2] // 2 if stem and stem.padding != (0, 0) else 0
+        return F.pad(large, (0, offset, 0, offset), "replicate")[
+            :, offset : offset + height, offset : offset + width
+        ]
 
     def state(self) -> dict[str, Any]:
         weights = {name: tensor.cpu().contiguous().numpy() for name, tensor in self.state_dict().items()}

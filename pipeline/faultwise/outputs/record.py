@@ -1,6 +1,8 @@
 """What is kept of a training, beside the model and in MLflow."""
 
+import io
 import platform
+from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any
 
@@ -10,6 +12,8 @@ from faultwise.data.samples import Samples
 from faultwise.decision.advice import advise
 from faultwise.model import Model
 from faultwise.outputs import plots
+from faultwise.outputs.report import DOUBT_COLUMNS, doubtful_labels, training_report
+from faultwise.outputs.spreadsheet import write_rows
 from faultwise.outputs.tracking import Run
 from faultwise.outputs.wording import limit_sentences
 from faultwise.settings import flatten, to_yaml
@@ -22,18 +26,20 @@ def versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES}
 
 
-def about(trained: Trained, samples: Samples, config: Config) -> dict[str, Any]:
+def about(trained: Trained, digest: str, config: Config) -> dict[str, Any]:
+    samples = trained.samples
     return {
         "config": config.model_dump(),
         "versions": versions(),
-        "data_digest": samples.digest,
+        "data_digest": digest,
+        "findings": [asdict(finding) for finding in samples.findings],
         "simulated": is_simulated(samples.listing),
         "left_out": [{"path": name, "error": reason} for name, reason in samples.left_out],
         "seeds": trained.seeds,
-        "epoch_kept": trained.history.kept,
-        "sparsity": trained.sparsity,
+        "epoch_kept": trained.tuned.history.kept,
+        "sparsity": trained.tuned.sparsity,
         "advice": advise(
-            trained.history.epochs[trained.history.kept - 1]["train_accuracy"],
+            trained.tuned.history.epochs[trained.tuned.history.kept - 1]["train_accuracy"],
             trained.held_out.figures["balanced_accuracy"]["value"],
             bool(trained.augmentation.assumptions.keys() - {"noise"}),
         ),
@@ -44,17 +50,22 @@ def about(trained: Trained, samples: Samples, config: Config) -> dict[str, Any]:
     }
 
 
-def attachments(trained: Trained, samples: Samples, config: Config) -> dict[str, bytes]:
-    held_out, policy = trained.held_out, trained.model.policy
+def attachments(trained: Trained, config: Config) -> dict[str, bytes]:
+    samples, held_out, policy = trained.samples, trained.held_out, trained.model.policy
     views = config.training.views if config.training.augment else 1
     files = {
         "config.yaml": to_yaml(config).encode(),
         "augmentation.png": plots.augmentation(samples, trained.augmentation, views),
-        "learning-curves.png": plots.learning_curves(trained.history),
+        "learning-curves.png": plots.learning_curves(trained.tuned.history),
         "calibration.png": plots.calibration(held_out, policy),
         "confusion.png": plots.confusion(held_out, samples.classes.names),
     }
-    return files | ({"scores.png": plots.scores(held_out, policy)} if policy.escapes else {})
+    if policy.escapes:
+        files["scores.png"] = plots.scores(held_out, policy)
+    doubtful, table = doubtful_labels(trained), io.StringIO()
+    write_rows(table, DOUBT_COLUMNS, doubtful)
+    files["doubtful-labels.csv"] = table.getvalue().encode(errors="replace")
+    return files | {"report.html": training_report(trained, files, doubtful)}
 
 
 def describe(run: Run, samples: Samples, config: Config) -> None:

@@ -2,9 +2,11 @@
 
 import csv
 import re
+import shutil
+import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from faultwise.errors import InputError
 from faultwise.files import replacing
@@ -13,10 +15,21 @@ FORMULA = re.compile(r"(?!-?\d+(\.\d+)?$)\s*[=+\-@]")
 
 
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
-    with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8", errors="replace") as file:
-        writer = csv.writer(file)
-        writer.writerow(columns)
-        writer.writerows([_as_text(row[column]) for column in columns] for row in rows)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # Rows gather in a file without a name, which not even a kill leaves behind.
+    with tempfile.TemporaryFile(
+        "w+", newline="", encoding="utf-8", errors="replace", dir=path.parent
+    ) as file:
+        write_rows(file, columns, rows)
+        file.seek(0)
+        with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8") as copy:
+            shutil.copyfileobj(file, copy)
+
+
+def write_rows(file: IO[str], columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
+    writer = csv.writer(file)
+    writer.writerow(columns)
+    writer.writerows([_as_text(row[column]) for column in columns] for row in rows)
 
 
 def _as_text(value: Any) -> Any:

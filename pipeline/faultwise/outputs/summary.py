@@ -4,17 +4,13 @@ from pathlib import Path
 
 from faultwise.model import Model
 from faultwise.outputs.terminal import Terminal
-from faultwise.outputs.wording import figure_rows
+from faultwise.outputs.wording import contribution_rows, figure_rows, measured
 
 
 def print_training(model: Model, out: Path, terminal: Terminal) -> None:
     about = model.about
-    columns = {"Cross-validated": about["cross_validated"]} | (
-        {"Test": about["test"]} if "test" in about else {}
-    )
-    terminal.table(figure_rows(columns))
-    kinds = [[one["members"], f"{one['share']:.0%}", f"{one['auroc']:.3f}"] for one in about["contributions"]]
-    terminal.table([["Members", "Share of the evidence", "AUROC alone"], *kinds])
+    terminal.table(figure_rows(measured(about)))
+    terminal.table(contribution_rows(about))
     for sentence in about["limits"]:
         terminal.note(sentence)
     terminal.note(about["advice"])
@@ -26,7 +22,8 @@ def print_training(model: Model, out: Path, terminal: Terminal) -> None:
         terminal.note(f"{len(about['left_out'])} files were left out. They are named above.")
     folder = f'"{out}"' if " " in str(out) else out
     terminal.note(
-        f"\nSaved model {model.model_id} and its plots in {out}. Next:\n"
+        f"\nSaved model {model.model_id} in {out}. Next:\n"
+        f"  open {out / 'report.html'} in a browser\n"
         f"  faultwise predict {folder} NEW_FILES --out predictions.csv\n"
         "  faultwise ui"
     )

@@ -60,3 +60,17 @@ def limit_sentences(policy: Policy, asked: Decision) -> list[str]:
         "The limits assume that new parts and defects are like those in training.",
         f"Probabilities are for a line with {1 - policy.prior[0]:.1%} defects ({source}).",
     ]
+
+
+def measured(about: Mapping[str, Any]) -> dict[str, Any]:
+    """A model's sets of figures, by title."""
+    return {
+        title: about[key]
+        for key, title in (("cross_validated", "Cross-validated"), ("test", "Test"))
+        if key in about
+    }
+
+
+def contribution_rows(about: Mapping[str, Any]) -> list[list[str]]:
+    kinds = [[one["members"], f"{one['share']:.0%}", f"{one['auroc']:.3f}"] for one in about["contributions"]]
+    return [["Members", "Share of the evidence", "AUROC alone"], *kinds]

@@ -11,8 +11,7 @@ BLURS = (0.8, 1.6, 3.2)  # pixels
 
 def describe(scaled: np.ndarray, isotherms: list[float]) -> np.ndarray:
     """Levels, isotherm shapes and local contrast of a height × width × channels frame."""
-    count = scaled.shape[2]
-    grey = cv2.transform(scaled, np.full((1, count), 1 / count))
+    grey = _grey(scaled)
     blurred = [cv2.GaussianBlur(grey, (0, 0), blur) for blur in BLURS]
     levels = _quantiles(grey, QUANTILES)
     median = levels[len(levels) // 2 - 1]
@@ -22,6 +21,29 @@ def describe(scaled: np.ndarray, isotherms: list[float]) -> np.ndarray:
         _quantiles(fine - coarse, TAILS) for fine, coarse in zip([grey, *blurred], blurred, strict=False)
     ]
     return np.concatenate(parts, dtype=np.float32)
+
+
+def names(isotherms: list[str], channels: int) -> list[str]:
+    """Those of `describe`, in its order."""
+    parts = ["lowest values"] * 3 + ["typical level"] * 3 + ["highest values"] * 5
+    listed = (
+        parts + [f"{part} against the median" for part in parts] + ["mean"] * channels + ["spread"] * channels
+    )
+    listed += [
+        f"{what} above {level}" for level in isotherms for what in ["area"] + ["shape of the area"] * 4
+    ]
+    spots = ["dark spots"] * 3 + ["bright spots"] * 3
+    return listed + [f"{size} {kind}" for size in ("finest", "fine", "coarse") for kind in spots]
+
+
+def vitals(scaled: np.ndarray) -> np.ndarray:
+    grey = _grey(scaled)
+    spreads = [cv2.meanStdDev(image)[1].item() for image in (grey, cv2.Laplacian(grey, -1))]
+    return np.r_[_quantiles(grey, np.array([0.02, 0.5, 0.99])), np.log(np.add(spreads, 1e-6))]
+
+
+def _grey(scaled: np.ndarray) -> np.ndarray:
+    return cv2.transform(scaled, np.full((1, scaled.shape[2]), 1 / scaled.shape[2]))
 
 
 def _quantiles(values: np.ndarray, shares: np.ndarray) -> np.ndarray:

@@ -75,6 +75,25 @@ class ImagePreparation:
             "levels": image_descriptors.describe(self._fitted(frame.values, enlarge=False), self.isotherms)
         }
 
+    def descriptor_names(self, family: str, count: int) -> list[str]:
+        levels = [f"{level * self.spread + np.mean(self.mean):.4g} {self.unit}" for level in self.isotherms]
+        return image_descriptors.names(levels, self.channels[-1])
+
+    def vitals(self, frame: Frame) -> np.ndarray:
+        return image_descriptors.vitals(self._fitted(frame.values, enlarge=False))
+
+    def vital_names(self) -> list[tuple[str, str, float]]:
+        low, high, unit = (
+            ("coldest", "hottest", "K") if self.unit == CELSIUS else ("darkest", "brightest", self.unit)
+        )
+        levels = [(name, unit, self.spread) for name in (f"{low} parts", "typical level", f"{high} parts")]
+        return [*levels, ("contrast", "", 1), ("fine detail", "", 1)]
+
+    def on_sample(self, maps: np.ndarray, frame: Frame) -> np.ndarray:
+        fitted = self._fitted(frame.values, enlarge=True).shape[:2]
+        top, left = np.subtract(self.canvas, fitted) // 2
+        return cv2.resize(maps[0, top : top + fitted[0], left : left + fitted[1]], frame.values.shape[1::-1])
+
     def augmentation(self, physics: Physics, seed: int) -> Augmentation:
         from faultwise.physics.image_augmentation import ImageAugmentation  # prediction does without it
 

@@ -43,6 +43,18 @@ class Preparation(Protocol):
     def descriptors(self, sample: Any) -> dict[str, np.ndarray]:
         """Named vectors of measurements, each of a fixed length."""
 
+    def descriptor_names(self, family: str, count: int) -> list[str]:
+        """In words, for explanations. Several descriptors can share a name."""
+
+    def vitals(self, sample: Any) -> np.ndarray:
+        """Measurements that show a blank, dead or shifted input, on the model's scale or as logarithms."""
+
+    def vital_names(self) -> list[tuple[str, str, float]]:
+        """Each vital's name, its unit ("" for a logarithm), and the units in a step of the scale."""
+
+    def on_sample(self, maps: np.ndarray, sample: Any) -> np.ndarray:
+        """Maps over the pictures, carried back to the sample's own pixels or times."""
+
     def augmentation(self, physics: Physics, seed: int) -> Augmentation: ...
 
     def summary(self) -> str: ...

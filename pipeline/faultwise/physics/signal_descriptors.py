@@ -13,6 +13,9 @@ ENVELOPE_BANDS = 160
 ENVELOPE_RANGE = (0.001, 0.1)  # impacts repeat far more slowly than the resonances that they ring
 RELATED_CHANNELS = 24  # pairs grow with the square of the channels
 TINY = 1e-10
+LEVEL_NAMES = ["mean", "spread", "lowest value", "highest value", "lopsidedness", "spikiness", "roughness"]
+LEVEL_NAMES += ["steepest fall", "steepest rise", "time of the peak", "time of the low"]
+LEVEL_NAMES += [f"part {part + 1} of {SEGMENTS}" for part in range(SEGMENTS) for _ in range(4)]
 
 
 def levels(values: np.ndarray) -> np.ndarray:
@@ -51,10 +54,19 @@ def envelope(values: np.ndarray, length: int) -> np.ndarray:
     strength = abs(fft.ifft(lines, length)) ** 2
     swing = (strength - strength.mean(-1, keepdims=True)) * np.hanning(length)
     amplitude = np.sqrt((abs(fft.rfft(swing)) ** 2).mean(1)) + TINY
-    edges = np.unique((np.geomspace(*ENVELOPE_RANGE, ENVELOPE_BANDS + 1) * length).astype(int))
-    peaks = np.log(np.maximum.reduceat(amplitude, edges, axis=1)[:, :-1])
+    peaks = np.log(np.maximum.reduceat(amplitude, envelope_edges(length), axis=1)[:, :-1])
     # Which lines stand out tells the fault. How far they do tells its severity and the mounting.
     return ((peaks - peaks.mean(1, keepdims=True)) / (peaks.std(1, keepdims=True) + 1e-6)).ravel()
+
+
+def envelope_edges(length: int) -> np.ndarray:
+    return np.unique((np.geomspace(*ENVELOPE_RANGE, ENVELOPE_BANDS + 1) * length).astype(int))
+
+
+def related_pairs(channels: int) -> tuple[np.ndarray, np.ndarray]:
+    first, second = np.triu_indices(channels, 1)
+    wanted = (second - first == 1) | (channels <= RELATED_CHANNELS)
+    return first[wanted], second[wanted]
 
 
 def relations(values: np.ndarray) -> np.ndarray:
@@ -64,9 +76,7 @@ def relations(values: np.ndarray) -> np.ndarray:
     size, pace = centred.std(1) + 1e-6, slope.std(1) + 1e-6
     together = centred @ centred.T / np.outer(size, size)
     leading = centred @ slope.T / np.outer(size, pace)
-    first, second = np.triu_indices(len(values), 1)
-    if len(values) > RELATED_CHANNELS:
-        first, second = first[second - first == 1], second[second - first == 1]
+    first, second = related_pairs(len(values))
     pairs = [together[first, second] / values.shape[1], leading[first, second] / values.shape[1]]
     return np.concatenate([*pairs, np.log(size[first] / size[second])])
 

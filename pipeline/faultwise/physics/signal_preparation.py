@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from faultwise.config import Config, Physics
-from faultwise.data.signals import MIN_SAMPLES, Recording, channel_key
+from faultwise.data.limits import MIN_SAMPLES
+from faultwise.data.signals import Recording, channel_key
 from faultwise.errors import UnusableSample, some
 from faultwise.physics import convolutions
 from faultwise.physics import signal_descriptors as describe
@@ -123,10 +124,7 @@ class SignalPreparation:
         return self.windows(values, self.window_count(values))
 
     def windows(self, values: np.ndarray, count: int) -> np.ndarray:
-        """Windows overlap as needed to end on the last sample."""
-        length = max(self.window, -(-values.shape[1] // count))
-        starts = np.linspace(0, max(0, values.shape[1] - length), count).astype(int)
-        windows = [values[:, start : start + length] for start in starts]
+        windows = [values[:, span] for span in self._spans(values.shape[1], count)]
         bands = (
             np.array([_bands(w, self.window, self.oscillating) for w in windows]) - self.usual
         ) / self.contrast
@@ -150,6 +148,54 @@ class SignalPreparation:
         banks = (self.dilations, self.sources, self.filters, self.thresholds)
         families["convolutions"] = convolutions.convolve(values, *banks)
         return {name: vector.astype(np.float32) for name, vector in families.items()}
+
+    def descriptor_names(self, family: str, count: int) -> list[str]:
+        if family == "levels":
+            return [*(f"{name}: {what}" for what in describe.LEVEL_NAMES for name in self.names), "length"]
+        if family == "channel relations":
+            pairs = zip(*describe.related_pairs(len(self.names)), strict=True)
+            return [f"{self.names[first]} against {self.names[second]}" for first, second in pairs] * 3
+        if family == "convolutions":
+            return ["patterns that random filters find"] * count
+        each = count // len(self.names)
+        rate, unit = (self.rate_hz, "Hz") if self.rate_hz else (1, "cycles a sample")
+        parts = [family] * each
+        if family == "envelope spectrum":
+            parts = [
+                f"knocks at about {rate * edge / self.window:.2g} {unit}"
+                for edge in describe.envelope_edges(self.window)[:-1]
+            ]
+        return [f"{name}: {part}" for name in self.names for part in parts]
+
+    def vitals(self, recording: Recording) -> np.ndarray:
+        values = self.scaled(recording)
+        # A steady signal may be recorded for any length of time, but a cycle has its duration.
+        duration = 0 if self.oscillating else np.log(values.shape[1])
+        return np.r_[values.mean(1), np.log(np.r_[values.std(1), np.diff(values).std(1)] + 1e-6), duration]
+
+    def vital_names(self) -> list[tuple[str, str, float]]:
+        levels = [
+            (f"level of {name}", "units", spread)
+            for name, spread in zip(self.names, self.spread, strict=True)
+        ]
+        ratios = [f"{what} of {name}" for what in ("swing", "roughness") for name in self.names]
+        return levels + [(name, "", 1) for name in (*ratios, "duration")]
+
+    def on_sample(self, maps: np.ndarray, recording: Recording) -> np.ndarray:
+        count = self.scaled(recording).shape[1]
+        heat = np.full(count, -np.inf)
+        for span, columns in zip(self._spans(count, len(maps)), maps.max(1), strict=True):
+            length = len(heat[span]) if self.oscillating else span.stop - span.start
+            heat[span] = np.maximum(heat[span], columns[np.arange(len(heat[span])) * WIDTH // length])
+        return heat[np.arange(recording.values.shape[1]) * count // recording.values.shape[1]]
+
+    def _spans(self, total: int, count: int) -> list[slice]:
+        """Windows overlap as needed to end on the last sample."""
+        length = max(self.window, -(-total // count))
+        return [
+            slice(start, start + length)
+            for start in np.linspace(0, max(0, total - length), count).astype(int)
+        ]
 
     def augmentation(self, physics: Physics, seed: int) -> Augmentation:
         return SignalAugmentation(self, physics, seed)

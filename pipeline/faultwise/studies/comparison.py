@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from faultwise import ranking
 from faultwise.decision import metrics
 from faultwise.decision.combining import combine
 from faultwise.decision.policy import fault_score
@@ -19,10 +20,10 @@ class Scoring:
     folds: np.ndarray
     has_good: bool
 
-    def auroc(self, logits: np.ndarray) -> metrics.Statistic:
+    def auroc(self, logits: np.ndarray) -> ranking.Statistic:
         if not self.has_good:
-            return metrics.macro_auroc(logits, self.labels)
-        return metrics.auroc(fault_score(logits, np.bincount(self.labels)), self.labels > 0)
+            return ranking.macro_auroc(logits, self.labels)
+        return ranking.auroc(fault_score(logits, np.bincount(self.labels)), self.labels > 0)
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ class Difference:
         return "helps" if self.low > 0 else "hurts" if self.high < 0 else "no clear difference"
 
 
-def score(answers: Answers, scoring: Scoring) -> metrics.Statistic:
+def score(answers: Answers, scoring: Scoring) -> ranking.Statistic:
     return _mean([scoring.auroc(logits) for logits in answers.combined()])
 
 
@@ -91,5 +92,5 @@ def _without(answers: Answers, seed: int, scoring: Scoring) -> list[float]:
     return scores
 
 
-def _mean(statistics: list[metrics.Statistic]) -> metrics.Statistic:
+def _mean(statistics: list[ranking.Statistic]) -> ranking.Statistic:
     return lambda weights: float(np.mean([statistic(weights) for statistic in statistics]))

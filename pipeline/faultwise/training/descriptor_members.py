@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from sklearn.ensemble import ExtraTreesClassifier
 
+from faultwise.data.samples import Samples
 from faultwise.data.splits import Fold
-from faultwise.decision.metrics import macro_auroc
 from faultwise.network.forests import Forests
 from faultwise.network.linear import Linear, standardise
+from faultwise.ranking import macro_auroc
 
 TREES = 100
 MAX_LEAVES = 512  # keeps the model's size and speed independent of the amount of data
@@ -17,10 +18,11 @@ COVARIANCE_ROWS = 2000  # keeps the time linear in the amount of data
 
 
 def fit_committees(
-    name: str, views: np.ndarray, labels: np.ndarray, folds: Sequence[Fold], seeds: Sequence[int]
+    name: str, views: np.ndarray, samples: Samples, folds: Sequence[Fold], seeds: Sequence[int]
 ) -> Iterator[tuple[str, Forests | Linear, np.ndarray]]:
     """Each kind of member, with its title and out-of-fold logits, from views × samples × descriptors."""
     plain, held = views[0], np.concatenate([fold.held for fold in folds])
+    labels, usual = samples.labels, np.median(plain[samples.reference], axis=0)
     centre, spread = plain.mean(0), plain.std(0)
     spread = np.where(spread > 1e-6, spread, np.inf)
     forests, discriminants = [], []
@@ -37,10 +39,10 @@ def fit_committees(
             [committee.logits(plain[fold.held], slice(i, i + 1))[0] for i, fold in enumerate(folds)]
         )
 
-    trees = as_arrays(name, forests)
+    trees = as_arrays(name, usual, forests)
     yield f"trees on {name}", trees, out_of_fold(trees)
     candidates = [
-        Linear(name, centre, spread, *map(np.array, zip(*members, strict=True)))
+        Linear(name, usual, centre, spread, *map(np.array, zip(*members, strict=True)))
         for members in zip(*discriminants, strict=True)
     ]
     linear = max(candidates, key=lambda one: macro_auroc(out_of_fold(one), labels[held])(np.ones(len(held))))
@@ -75,7 +77,7 @@ def shrunk_discriminants(
         yield weights.astype(np.float32), -(distances / 2 / unit + means.mean(0) @ weights)[None]
 
 
-def as_arrays(name: str, forests: Sequence[ExtraTreesClassifier]) -> Forests:
+def as_arrays(name: str, usual: np.ndarray, forests: Sequence[ExtraTreesClassifier]) -> Forests:
     trees = [estimator.tree_ for forest in forests for estimator in forest.estimators_]
     sizes = [tree.node_count for tree in trees]
     roots = np.cumsum(sizes) - sizes
@@ -83,6 +85,7 @@ def as_arrays(name: str, forests: Sequence[ExtraTreesClassifier]) -> Forests:
     itself = np.arange(len(children))[:, None]
     return Forests(
         name,
+        usual,
         roots.reshape(len(forests), -1),
         np.concatenate([tree.feature.clip(0) for tree in trees], dtype=np.int32),
         np.concatenate([tree.threshold for tree in trees]),

@@ -60,6 +60,11 @@ class Features:
             rows = np.concatenate([self.starts[index] + np.arange(self.counts[index]) for index in part])
             yield from chunks(self.store[0, rows], self.device)
 
+    def patches(self, index: int) -> np.ndarray:
+        """Those of all of a sample's windows, as patches × channels."""
+        windows = self.store[0, self.starts[index] : self.starts[index] + self.counts[index]]
+        return np.concatenate(self.backbone.patches(windows.float()))
+
     def _fill(self, slot: int, view: int, indices: Iterable[int]) -> None:
         row, largest = 0, torch.finfo(self.store.dtype).max
         for features in self._encoded(view, indices):

@@ -1,0 +1,81 @@
+"""Looks for what would flatter a model, and acts on what it can."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from faultwise.data.duplicates import COPY, alike, regroup, sets_of
+from faultwise.data.listing import Listing
+from faultwise.data.samples import Finding, Samples, mixed_forms, read_entries
+from faultwise.data.shortcuts import find_shortcuts
+from faultwise.errors import InputError, some
+from faultwise.tracker import Tracker
+
+
+def audit(samples: Samples) -> Samples:
+    """The samples with their findings, less conflicting labels, and with duplicates in one group."""
+    findings = [Finding("unreadable", f"{name}: {reason}.", [name]) for name, reason in samples.left_out]
+    if mixed := mixed_forms(samples):
+        findings.append(mixed)
+
+    identical = sets_of(np.array([entry.digest for entry in samples.entries]))
+    conflicts = [rows for rows in identical if len(set(samples.labels[rows])) > 1]
+    if repeated := [rows for rows in identical if len(set(samples.labels[rows])) == 1]:
+        findings.append(
+            _of_sets("duplicates", "are copies of each other. Copies stay in one fold", repeated, samples)
+        )
+    if conflicts:
+        message = "are identical but labelled differently. They are left out"
+        findings.append(_of_sets("conflicting-labels", message, conflicts, samples))
+        samples = samples.without(np.concatenate(conflicts), "an identical file has another label")
+
+    groups, near = regroup(samples)
+    if near:
+        message = "show the same scene as others. Each set stays in one fold"
+        message += "" if samples.listing.groups else ", but a `group` column would be safer"
+        findings.append(_of_sets("near-duplicates", message, near, samples))
+    samples = replace(samples, groups=groups)
+    return replace(samples, findings=[*findings, *_confined_classes(samples), *_shortcuts(samples)])
+
+
+def overlap(samples: Samples, test: Listing, tracker: Tracker) -> list[Finding]:
+    others, _ = read_entries(test, samples.settings, tracker)
+    digests = {entry.digest for entry in samples.entries}
+    copies = set(alike(samples.entries, others, COPY)[0][1]) if others else set()
+    names = [entry.name for row, entry in enumerate(others) if row in copies or entry.digest in digests]
+    message = f"{len(names)} test samples are also in the training set, which flatters the test figures"
+    return [Finding("overlap", f"{message}: {some(names, 3)}.", names)] if names else []
+
+
+def _of_sets(kind: str, message: str, sets: list[np.ndarray], samples: Samples) -> Finding:
+    names = [samples.entries[row].name for rows in sets for row in rows]
+    return Finding(kind, f"{len(names)} samples in {len(sets)} sets {message}: {some(names, 4)}.", names)
+
+
+def _confined_classes(samples: Samples) -> Iterator[Finding]:
+    for label, name in enumerate(samples.classes.names):
+        rows = np.flatnonzero(samples.labels == label)
+        if len(set(samples.groups[rows])) == 1:
+            message = f"All samples of {name} are in one group, so a model could learn the group instead."
+            yield Finding("confined-class", message, [samples.entries[row].name for row in rows])
+
+
+def _shortcuts(samples: Samples) -> Iterator[Finding]:
+    for trait, name, strength in find_shortcuts(samples):
+        yield Finding(
+            "shortcut",
+            f"The {trait} alone tells {name} from the rest, with AUROC {strength:.3f}. Unless that is a real "
+            "symptom, the model may learn how the files were made and fail on the line.",
+            [],
+        )
+
+
+def audit_for_training(samples: Samples, tracker: Tracker) -> Samples:
+    """As `audit`, but tells the findings, and refuses data that no one model can cover."""
+    if mixed := mixed_forms(samples):
+        raise InputError(mixed.message)
+    samples = audit(samples)
+    for finding in samples.findings:
+        tracker.note(f"{'Left out' if finding.kind == 'unreadable' else 'Audit:'} {finding.message}")
+    return samples

@@ -1,0 +1,122 @@
+"""Watches a few plain measurements, the vitals: is an input out of range, and has a batch moved?"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from faultwise.decision.thresholds import effective_count
+from faultwise.errors import some
+
+FALSE_ALARMS = 0.05  # share of unchanged batches that may be flagged
+SMALLEST_BATCH = 10
+RANGE_MARGIN, LEAST_MARGIN = 0.5, 0.3  # of the training range, and on the vitals' own scale
+LEAST_SHIFT = 0.1  # spreads between parts. Less would be flagged in a large batch, and change nothing.
+RATIO = ""  # the unit of a vital that is a logarithm
+
+
+@dataclass(frozen=True)
+class Vitals:
+    names: list[str]
+    units: list[str]
+    scale: list[float]  # units for each step of the model's scale
+    low: np.ndarray
+    high: np.ndarray
+    means: np.ndarray  # populations × vitals: good parts and faults or, without good parts, each class
+    spreads: np.ndarray
+    worth: np.ndarray  # effective counts
+    correlation: np.ndarray  # within groups, for each vital
+    group_size: float
+    has_good: bool
+
+    @classmethod
+    def fit(
+        cls,
+        about: list[tuple[str, str, float]],
+        values: np.ndarray,
+        labels: np.ndarray,
+        groups: np.ndarray,
+        has_good: bool,
+    ) -> "Vitals":
+        """`about` gives each vital's name, unit and scale."""
+        populations = np.minimum(labels, 1) if has_good else labels
+        parts = [populations == population for population in np.unique(populations)]
+        worth = np.array([[effective_count(v, groups[rows]) for v in values[rows].T] for rows in parts])
+        sizes = np.bincount(groups)
+        size = float(sizes @ sizes / len(groups))
+        overall = np.array([effective_count(vital, groups) for vital in values.T])
+        margin = np.maximum(RANGE_MARGIN * np.ptp(values, axis=0), LEAST_MARGIN)
+        names, units, scale = map(list, zip(*about, strict=True))
+        return cls(
+            names,
+            units,
+            scale,
+            values.min(0) - margin,
+            values.max(0) + margin,
+            np.array([values[rows].mean(0) for rows in parts]),
+            np.array([values[rows].std(0, ddof=1) for rows in parts]) + 1e-6,
+            worth,
+            np.clip((len(groups) / overall - 1) / max(size - 1, 1e-9), 0, 1),
+            size,
+            has_good,
+        )
+
+    def out_of_range(self, values: np.ndarray) -> np.ndarray:
+        """For each sample, the first vital that lies far outside all that training saw, or ""."""
+        outside = np.hstack([values < self.low, ~(values <= self.high), np.ones((len(values), 1), bool)])
+        causes = [f"{name} far {side} training" for side in ("below", "above") for name in self.names]
+        return np.array([*causes, ""])[outside.argmax(1)]
+
+    def moved(self, mean: np.ndarray, count: int, fault_share: float) -> list[str]:
+        """What has moved in a batch, beyond chance and beyond what any plausible share of faults explains.
+
+        The batch is taken to come in groups of the size seen in training.
+        """
+        if count < SMALLEST_BATCH:
+            return []
+        batch_worth = count / (1 + (min(count, self.group_size) - 1) * self.correlation)
+        # Shared among the vitals and both directions, and halved for tails heavier than Student's.
+        critical = special.stdtrit(np.maximum(self.worth - 1, 1), 1 - FALSE_ALARMS / (4 * len(self.names)))
+        reach = self.spreads * np.maximum(critical * np.sqrt(1 / self.worth + 1 / batch_worth), LEAST_SHIFT)
+        mixes = np.eye(len(self.means))
+        if self.has_good:
+            most = min(1, 2 * fault_share + 0.05)  # if the model recognises only half of the faults
+            mixes[1] = 1 - most, most
+        # A mixture also varies by which of its parts happen to be faults, hence the root of the squares.
+        centres, reaches = mixes @ self.means, np.sqrt(mixes @ reach**2)
+        beyond = np.maximum((centres - reaches).min(0) - mean, mean - (centres + reaches).max(0))
+        shift = mean - np.clip(mean, centres.min(0), centres.max(0))
+        order = np.argsort(-beyond / reaches.max(0))
+        return [self._in_words(index, shift[index]) for index in order if beyond[index] > 0]
+
+    def _in_words(self, index: int, shift: float) -> str:
+        unit, up = self.units[index], shift > 0
+        if unit == RATIO:
+            return f"{self.names[index]} {abs(np.expm1(shift)):.0%} {'higher' if up else 'lower'}"
+        direction = ("warmer" if up else "colder") if unit == "K" else ("higher" if up else "lower")
+        return f"{self.names[index]} {abs(shift) * self.scale[index]:.3g} {unit} {direction}"
+
+
+class Watch:
+    """Follows a stream of predictions, to tell afterwards whether it has drifted."""
+
+    def __init__(self, vitals: Vitals) -> None:
+        self.vitals, self.total = vitals, np.zeros(len(vitals.names))
+        self.count = self.faults = 0
+
+    def see(self, vitals: np.ndarray, labels: np.ndarray) -> None:
+        # One blank frame is a matter for review, and must not move the mean of a batch.
+        self.total += np.clip(vitals, self.vitals.low, self.vitals.high).sum(0)
+        self.count, self.faults = self.count + len(vitals), self.faults + int(np.count_nonzero(labels))
+
+    def moved(self) -> list[str]:
+        count = max(self.count, 1)
+        return self.vitals.moved(self.total / count, self.count, self.faults / count)
+
+    def warning(self) -> str:
+        if not (moved := self.moved()):
+            return ""
+        return (
+            f"Drift: this batch differs from the training data ({some(moved, 3)}). The limit on escapes "
+            "no longer holds. Check the sensor and the process, or train again with recent parts."
+        )

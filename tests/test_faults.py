@@ -1,0 +1,103 @@
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import mlflow
+import pytest
+
+import faultwise
+from faultwise.model import Model
+from faultwise.outputs import store
+from faultwise.outputs.tracking import Run
+from faultwise.tracker import Tracker
+from faultwise.training import loop
+
+# Runs the command, and ends the process as a kill does when a function is called for the second time.
+KILLED = """
+import os, pkgutil, sys
+from faultwise.cli import app
+owner, name = pkgutil.resolve_name(sys.argv[1]), sys.argv[2]
+original, calls = getattr(owner, name), iter([1])
+setattr(owner, name, lambda *a: original(*a) if next(calls, 0) else os._exit(137))
+app(sys.argv[3:])
+"""
+
+
+def killed(*words):
+    assert subprocess.run([sys.executable, "-c", KILLED, *map(str, words)]).returncode == 137
+
+
+def statuses():
+    client = mlflow.MlflowClient(store.tracking_uri())
+    found = client.search_runs([client.get_experiment_by_name("faultwise").experiment_id])
+    return [run.info.status for run in found]
+
+
+def test_a_killed_training_is_marked_failed_and_resumes_to_the_same_model(cli, folders, options, model):
+    killed("faultwise.training.loop", "_run_epoch", "train", folders, "--out", "m", *options)
+    assert not Path("m").exists() and statuses() == ["RUNNING"]
+    assert "Resuming after epoch 1" in cli("train", folders, "--out", "m", *options).stderr
+    assert faultwise.load("m").model_id == model.model_id
+    assert statuses() == ["FINISHED", "FAILED"] and sorted(map(str, Path().iterdir())) == ["m", "mlruns"]
+
+
+def test_ctrl_c_keeps_the_earlier_model_and_other_settings_start_afresh(
+    cli, folders, options, model, monkeypatch
+):
+    def interrupted(learners, epoch, smoothing):
+        if epoch == 2:
+            raise KeyboardInterrupt
+        return run_epoch(learners, epoch, smoothing)
+
+    model.save("m")
+    run_epoch = loop._run_epoch
+    with monkeypatch.context() as patch:
+        patch.setattr(loop, "_run_epoch", interrupted)
+        assert cli("train", folders, "--out", "m", "--set", "seed=1", *options).exit_code == 130
+    assert faultwise.load("m").model_id == model.model_id and statuses() == ["FAILED"]
+    assert "Resuming" not in cli("train", folders, "--out", "m", "--set", "seed=2", *options).stderr
+
+
+def test_a_kill_or_a_full_disk_keeps_the_earlier_predictions(cli, saved, folders, monkeypatch):
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    cli("predict", saved, folders, "--out", "p.csv")
+    before = Path("p.csv").read_bytes()
+    killed("faultwise.model:Model", "_score_next", "predict", saved, folders / "spot", "--out", "p.csv")
+    monkeypatch.setattr(os, "fsync", full)
+    result = cli("predict", saved, folders / "spot", "--out", "p.csv")
+    assert result.exit_code == 2 and "No space left" in result.stderr
+    assert Path("p.csv").read_bytes() == before and list(Path().iterdir()) == [Path("p.csv")]
+
+
+def test_two_processes_can_start_the_store_at_once_and_a_live_run_is_left_alone():
+    code = """
+import faultwise
+from faultwise.outputs.tracking import Run, Tracker
+with Run("a", Tracker()) as run:
+    run.metrics({"x": 1})
+assert run.enabled
+"""
+    processes = [subprocess.Popen([sys.executable, "-c", code]) for _ in range(2)]
+    assert [process.wait() for process in processes] == [0, 0]
+    with Run("alive", Tracker()) as first, Run("next", Tracker()) as second:
+        first.start()
+        second.start()
+        assert statuses() == ["RUNNING"] * 2 + ["FINISHED"] * 2
+
+
+def test_an_unreachable_tracking_server_does_not_cost_the_model(cli, folders, options, monkeypatch):
+    with socket.socket() as ours:  # bound and not listening, so connections are refused
+        ours.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{ours.getsockname()[1]}")
+        result = cli("train", folders, "--out", "m", *options)
+    assert result.exit_code == 0 and result.stderr.count("not fully logged") == 1
+    assert isinstance(faultwise.load("m"), Model)
+
+
+def test_prediction_opens_no_connection(saved, folders, monkeypatch):
+    monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("connected"))
+    assert not faultwise.load(saved).predict(folders / "spot").error.any()
