@@ -45,7 +45,9 @@ def welds(folder: Path, data: Path) -> None:
     for shift, count in ((0, 600), (3, 600), (0, 100), (3, 100)):
         batches = [frames[start : start + count] for start in range(0, len(frames), count)]
         moved = [model.predict([frame.values + shift for frame in batch]).attrs["drift"] for batch in batches]
-        print(f"{shift} K warmer, batches of {count}: {sum(map(bool, moved))} of {len(moved)} flagged", moved[0])
+        print(
+            f"{shift} K warmer, batches of {count}: {sum(map(bool, moved))} of {len(moved)} flagged", moved[0]
+        )
 
 
 def strange(folder: Path, task: Path, other: Path) -> None:
@@ -56,10 +58,15 @@ def strange(folder: Path, task: Path, other: Path) -> None:
     inputs = {
         "blank": [np.full(shape, level) for level in range(256)],
         "noise": [rng.normal(rng.uniform(40, 220), spread, shape).clip(0, 255).round() for spread in spreads],
-        "another part": [cv2.resize(image, shape[::-1], interpolation=cv2.INTER_AREA) for image in photographs],
+        "another part": [
+            cv2.resize(image, shape[::-1], interpolation=cv2.INTER_AREA) for image in photographs
+        ],
     }
     for name, images in inputs.items():
-        print(name, model.predict([image.astype(np.uint8) for image in images]).decision.value_counts().to_dict())
+        print(
+            name,
+            model.predict([image.astype(np.uint8) for image in images]).decision.value_counts().to_dict(),
+        )
     good = test.path[test.label == "good"]
     rows = model.predict(good)
     print(f"good parts sent to review as novel: {rows.reason.str.startswith('novel').mean():.1%}")
@@ -87,7 +94,11 @@ def unseen(task: Path) -> None:
 
 def ungrouped(task: Path) -> None:
     def report(title: str, model: faultwise.Model) -> None:
-        print(title, model.about["cross_validated"]["auroc"], [one["message"] for one in model.about["findings"]])
+        print(
+            title,
+            model.about["cross_validated"]["auroc"],
+            [one["message"] for one in model.about["findings"]],
+        )
 
     table = table_of(task / "train.csv")
     report("given groups", trained(table, "fast", table.group))

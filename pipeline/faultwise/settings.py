@@ -44,7 +44,7 @@ SECTIONS = {key.partition(".")[0] for key in KEYS if "." in key}
 
 def read_yaml(path: Path) -> dict[str, Any]:
     try:
-        content = yaml.load(decode(path.read_bytes()).expandtabs(2), TextLoader) or {}
+        content = yaml.load(decode(path.read_bytes()).replace("\xa0", " ").expandtabs(2), TextLoader) or {}
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Check the name of the config file.") from None
     except (yaml.YAMLError, UnusableSample) as error:

@@ -43,4 +43,4 @@ def test_damaged_text_reads_or_gets_a_clear_error(kind):
         try:
             assert reader(path), text
         except InputError as error:
-            assert "cannot be read as a" not in str(error) or "as a table" in str(error), text
+            assert "cannot be read as a" not in str(error), text

@@ -76,7 +76,7 @@ def test_inputs_keep_their_order_and_spelling():
 @pytest.mark.parametrize(
     ("labels", "good", "expected"),
     [
-        (["crack", "OK", "ok", "OK"], None, Classes(["OK", "crack"], True)),
+        (["crack", "OK", "ok.", "OK"], None, Classes(["OK", "crack"], True)),
         (["schlecht", "gut"], "Gut", Classes(["gut", "schlecht"], True)),
         (["b", "a"], "none", Classes(["a", "b"], False)),
         (["crack", "None"], "None", Classes(["None", "crack"], True)),

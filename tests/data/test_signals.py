@@ -41,6 +41,8 @@ FORMS = {
     "preamble and footer": f'Rig 4\n"Points =",60,\n"Scale =",0.1,2\n\n{CLEAN}Total,1,2\n',
     "units row": with_time("Time", TABLE.time_s * 1000).replace("\n", "\nms,Nm,deg\n", 1),
     "trailing separators": CLEAN.replace("\n", ",\r\n"),
+    "wide digits": CLEAN.replace("0.0,", "\uff10\uff0e\uff10,", 1),
+    "dates and a total": with_time("when", STAMPS) + "Total,1,2\n",
     "index and time": TABLE.to_csv(),
     "time last": TABLE[["torque", "angle", "time_s"]].to_csv(index=False),
     "milliseconds": with_time("Time (ms)", np.arange(60) * 20),
@@ -98,6 +100,13 @@ def test_short_gaps_are_bridged_and_long_ones_refused():
 def test_a_mistake_is_named_with_its_line():
     with pytest.raises(UnusableSample, match=r"line 12: `1\.2x` is not a number"):
         reading(CLEAN.replace(f",{VALUES[0, 10]},", ",1.2x,"))
+
+
+def test_a_mistake_in_the_first_row_is_no_preamble_and_units_in_cells_are_no_text():
+    with pytest.raises(UnusableSample, match=r"line 2: `ca 0\.0` is not a number"):
+        reading(CLEAN.replace("0.0,", "ca 0.0,", 1))
+    with pytest.raises(UnusableSample, match="carry their unit"):
+        reading(TABLE.assign(angle=[f"{value} deg" for value in VALUES[1]]).to_csv(index=False))
 
 
 def test_an_ambiguous_comma_is_asked_about():

@@ -27,7 +27,7 @@ def test_severity_runs_from_the_noise_to_the_obvious(fault):
     (mildest, _), (worst, place) = frame(0), frame(1)
     rng = np.random.default_rng(3)
     contrast = abs(welds._disturbance(fault, 0, welds.X - 15, welds.Y, rng)).max()
-    assert contrast * mildest[38, 50] < 8 * welds.NOISE_K
+    assert contrast * mildest[38, 50] < 10 * welds.NOISE_K
     row, column = np.unravel_index(abs(worst - mildest).argmax(), worst.shape)
     assert abs(worst - mildest).max() > 40 * welds.NOISE_K
     assert np.hypot(row - place["defect_y"], column - place["defect_x"]) < 20

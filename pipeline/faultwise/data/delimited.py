@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 from itertools import pairwise
@@ -13,7 +14,11 @@ from faultwise.errors import UnusableSample
 
 SEPARATORS = ("\t", ";", "|", ",", " ")  # a comma is last but for spaces: it may be the decimal mark
 MISSING = {"", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "-", "--", "?", "inf", "+inf", "-inf"}
-NUMBER = re.compile(r"[+-]?(\d[\d.,' \xa0\u202f]*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
+MISSING |= {"infinity", "-infinity", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"}
+COMMENT = re.compile(r"\s*#(?!(n/a|div/0!|value!|ref!|num!|name\?|null!))", re.IGNORECASE)
+SUMMARY = re.compile(r"total|sum|mean|average|min|max|gesamt|mittel", re.IGNORECASE)
+WITH_UNIT = re.compile(r"[+-]?[\d.,]*\d ?[^\d\s:/-]{1,4}")
+NUMBER = re.compile(r"[+-]?(\d[\d.,' ]*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 DATE = re.compile(r"\d{1,2}\.\d{1,2}\.\d{2,4}")
 PROBE_LINES, PREAMBLE_LINES, FOOTER_LINES = 30, 1000, 10
 MAX_COLUMNS = 20_000
@@ -38,10 +43,9 @@ class Block:
 
 def read_block(text: str, decimal_name: str | None) -> Block:
     decimal = {"comma": ",", "point": "."}.get(str(decimal_name))
+    text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("\0", "")
     numbered = [
-        (number, line)
-        for number, line in enumerate(text.replace("−", "-").replace("\0", "").splitlines(), 1)
-        if line.strip(' \t;|,"\x1a')
+        (number, line) for number, line in enumerate(text.splitlines(), 1) if line.strip(' \t;|,"\x1a')
     ]
     lines = [line for _, line in numbered]
     body = [line for line in lines[len(lines) // 2 :][:PROBE_LINES] if re.search(r"\d", line)]
@@ -52,7 +56,7 @@ def read_block(text: str, decimal_name: str | None) -> Block:
         probe = [_cells(line, separator) for line in body]
         numeric = _numeric_columns(probe)
         start, end = _extent(lines, separator, numeric)
-        rows = [(number, line) for number, line in numbered[start:end] if not line.lstrip().startswith("#")]
+        rows = [(number, line) for number, line in numbered[start:end] if not COMMENT.match(line)]
         cells = [cell for row in probe for cell, wanted in zip(row, numeric, strict=False) if wanted]
         columns = _parse(rows, separator, decimal or _decimal_mark(cells, separator), numeric)
         above = [_cells(line, separator) for line in lines[:start]]
@@ -127,6 +131,8 @@ def _numeric_columns(probe: list[list[str]]) -> list[bool | None]:
     kinds: list[bool | None] = []
     for column in zip(*(row for row in probe if len(row) == width), strict=True):
         filled = [cell for cell in column if cell.lower() not in MISSING]
+        if len(set(filled)) > len(column) / 2 and all(map(WITH_UNIT.fullmatch, filled)):
+            raise UnusableSample(f"values such as `{filled[0]}` carry their unit. Move it to the header")
         kinds.append(2 * sum(map(_is_number, filled)) >= len(filled) if filled else None)
     if not any(kinds):
         raise UnusableSample(f"no column of numbers in rows such as `{' '.join(probe[0])[:60]}`")
@@ -145,9 +151,11 @@ def _extent(lines: list[str], separator: str, numeric: list[bool | None]) -> tup
             c and not re.search(r"\d", c) and k is None for c, k in zip(cells, numeric[:first], strict=False)
         ):
             return False
-        if not (_is_number(wanted[0]) or wanted[0].lower() in MISSING):
+        # A mistyped number is kept, for parsing to name.
+        label = not re.search(r"\d", wanted[0]) or re.search(r"[:=]|^#", wanted[0])
+        if SUMMARY.match(cells[0]) or (label and wanted[0].lower() not in MISSING):
             return False
-        return 2 * sum(map(_is_number, wanted)) > sum(cell.lower() not in MISSING for cell in wanted)
+        return 2 * sum(map(_is_number, wanted)) >= max(1, sum(cell.lower() not in MISSING for cell in wanted))
 
     def is_whole(line: str) -> bool:
         return is_data(line) and 2 * len(_cells(line, separator)) > len(numeric)
@@ -203,7 +211,7 @@ def _parse(
 
 def _convert(cells: np.ndarray, decimal: str, rows: list[tuple[int, str]]) -> np.ndarray:
     """The slow way, for a column with thousands marks, words for missing values, or a mistake."""
-    group = "[,' \xa0\u202f]" if decimal == "." else "[.' \xa0\u202f]"
+    group = "[,' ]" if decimal == "." else "[.' ]"
     values = np.full(len(cells), np.nan)
     for index, cell in enumerate(cells):
         if cell.lower() not in MISSING:

@@ -114,7 +114,10 @@ def _faulty(values: np.ndarray) -> np.ndarray | None:
             f"{faulty.mean():.0%} of the pixels are not numbers, and at most {MAX_FAULTY:.0%} may be"
         )
     # Optics cannot make a lone pixel black or full. An area can be either, and stays as it is.
-    for extreme, most in (((values == 0) | (abs(values - ABSOLUTE_ZERO) < 0.2), 4), (values == FULL_SCALE, 2)):
+    for extreme, most in (
+        ((values == 0) | (abs(values - ABSOLUTE_ZERO) < 0.2), 4),
+        (values == FULL_SCALE, 2),
+    ):
         faulty |= extreme & (_sum_around(extreme.astype(np.float32)) <= most)
     return faulty
 

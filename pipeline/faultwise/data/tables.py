@@ -50,21 +50,21 @@ class Table:
                 # Windows and macOS ignore letter case, so tables typed there need not match it.
                 typed, path = path, Path()
                 for part in typed.parts:
-                    path = folder(path).get(fold(part), path / part)
+                    path = path / part if part == ".." else folder(path).get(fold(part), path / part)
             files.append(path)
         return files
 
 
 def fold(text: str) -> str:
-    """The form in which names are compared: letter case, spacing and the coding of accents aside."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    """The form in which names are compared: case, spacing, a closing stop and the coding of accents aside."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
 
 
 def read_table(path: Path) -> Table | None:
     try:
         return find_table(path)
     except (UnusableSample, csv.Error) as error:
-        raise InputError(f"{path} cannot be read as a table: {error}.") from None
+        raise InputError(f"{path}: {error}.") from None
 
 
 def find_table(path: Path) -> Table | None:
@@ -107,7 +107,7 @@ def _collect(path: Path, header: list[str], rows: Iterator[tuple[int, list[str]]
         raise InputError(f"{path} has two columns named `{repeated.pop()}`. Rename one.")
     table = Table(path, [], {name: [] for name in names})
     for line, cells in rows:
-        cells = [cell.strip() for cell in cells] + [""] * (len(header) - len(cells))
+        cells = [cell.strip(" \t\n\0\xa0") for cell in cells] + [""] * (len(header) - len(cells))
         if not any(cells) or [fold(cell) for cell in cells] == header:
             continue
         if any(cells[len(header) :]):

@@ -27,14 +27,6 @@ class SpotPool(nn.Module):
             pooled += [found.mean(1), found.amax(1)]
         return torch.cat(pooled, 1)
 
-    def spread_out(self, maps: list[torch.Tensor], weights: torch.Tensor) -> list[torch.Tensor]:
-        """What each patch would add to a logit with these weights, were it the only one."""
-        each = weights.view(len(maps), 2, DETECTORS).sum(1)
-        return [
-            (detect(patches.flatten(0, 2)) @ own).view(patches.shape[:3])
-            for detect, patches, own in zip(self.detectors, maps, each, strict=True)
-        ]
-
 
 class MeanPool(nn.Module):
     def __init__(self, widths: list[int]) -> None:
@@ -43,9 +35,6 @@ class MeanPool(nn.Module):
 
     def forward(self, maps: list[torch.Tensor]) -> torch.Tensor:
         return maps[-1].mean((1, 2))
-
-    def spread_out(self, maps: list[torch.Tensor], weights: torch.Tensor) -> list[torch.Tensor]:
-        return [maps[-1] @ weights]
 
 
 class Member(nn.Module):

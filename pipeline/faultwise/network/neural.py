@@ -37,30 +37,34 @@ class Network(nn.Module):
         """
         logits, patches = [], []
         with repeatable():
-            for features in self._shared(pictures):
+            for features in map(
+                self.trunk, chunks(torch.from_numpy(pictures), next(self.parameters()).device)
+            ):
                 logits.append(torch.cat([member(features) for member in self.members]))
                 patches.append(self.backbone.patches(features))
         return torch.cat(logits, 1).cpu().numpy(), np.concatenate(patches)
 
-    @torch.inference_mode()
     def evidence_maps(
         self, pictures: np.ndarray, target: np.ndarray, chosen: slice
     ) -> tuple[np.ndarray, float]:
-        """Each pixel's evidence for the mix of logits `target`, and the mix itself."""
-        members = list(self.members)[chosen]
-        maps, margins = [], []
-        for features in self._shared(pictures):
-            mix, total = features.new_tensor(target), features.new_zeros(())
-            for one in cast(list[Member], members):
-                grids = one.blocks(features)
-                margins.append((one.classifier(one.pool(grids)) @ mix).mean().item())
-                spread = one.pool.spread_out(grids, mix @ one.classifier.weight)
-                total = sum((self._enlarged(grid) for grid in spread), start=total)
-            maps.append(total / len(members))
-        return torch.cat(maps).cpu().numpy(), float(np.mean(margins))
+        """Each pixel's evidence for the mix of logits `target`, and the mix itself.
 
-    def _shared(self, pictures: np.ndarray) -> Iterator[torch.Tensor]:
-        return map(self.trunk, chunks(torch.from_numpy(pictures), next(self.parameters()).device))
+        Evidence is the gradient times a patch's departure from the picture's mean, at the trunk's output.
+        Later layers respond beside a defect as much as on it.
+        """
+        maps, margins, arrange = [], [], self.backbone.blocks[-1]
+        for chunk in chunks(torch.from_numpy(pictures), next(self.parameters()).device):
+            features = self.trunk(chunk).detach().requires_grad_()
+            logits = torch.cat([member(features) for member in list(self.members)[chosen]]).mean(0)
+            margins.append(logits @ features.new_tensor(target))
+            (gradient,) = torch.autograd.grad(margins[-1].sum(), features)
+            pair = (features.detach(), gradient)
+            patches, slopes = (
+                one.permute(0, 2, 3, 1) if self.backbone.whole else arrange(one)[0] for one in pair
+            )
+            grid = ((patches - patches.mean((1, 2), keepdim=True)) * slopes).sum(-1)
+            maps.append(self._enlarged(64 * F.avg_pool2d(grid, 8) if self.backbone.whole else grid))
+        return torch.cat(maps).cpu().numpy(), torch.cat(margins).mean().item()
 
     def _enlarged(self, grid: torch.Tensor) -> torch.Tensor:
         """A map of patches at the pictures' size."""
@@ -69,7 +73,8 @@ class Network(nn.Module):
         large = F.interpolate(grid[:, None], padded, mode="bilinear")[:, 0]
         # A padded convolution centres each cell on its first pixel, and one that cuts tiles does not.
         stem = next((layer for layer in self.modules() if isinstance(layer, nn.Conv2d)), None)
-        offset = padded[1] // grid.shape[2] // 2 if stem and stem.padding != (0, 0) else 0
+        shifted = stem and stem.padding != (0, 0) and not self.backbone.whole
+        offset = padded[1] // grid.shape[2] // 2 if shifted else 0
         return F.pad(large, (0, offset, 0, offset), "replicate")[
             :, offset : offset + height, offset : offset + width
         ]

@@ -12,7 +12,7 @@ from faultwise.data.signals import Recording
 from faultwise.explanation import Explanation
 from faultwise.outputs.plots import FAULT, png
 
-FAINT = 1.0  # evidence that fills the colour scale at least, so that nothing does not look like something
+FAINT = 0.15  # evidence that fills the colour scale at least, so that nothing does not look like something
 CHANNELS, POINTS = 6, 2000
 
 
@@ -20,12 +20,12 @@ CHANNELS, POINTS = 6, 2000
 def heatmap(sample: Sample, explanation: Explanation, title: str) -> Figure:
     heat = explanation.heat.clip(0) / max(explanation.heat.max(), FAINT)
     figure = _on_frame(sample, heat) if isinstance(sample, Frame) else _on_recording(sample, heat)
-    lines = [title[-90:]]
+    lines = [title[-80:]]
     if explanation.descriptor_share > 0.5:
         lines += textwrap.wrap(
             f"Descriptors carry {explanation.descriptor_share:.0%} of this decision, and red shows only the "
             f"network's part. They rest most on: {'; '.join(explanation.descriptors)}.",
-            95,
+            80,
         )
     figure.suptitle("\n".join(lines), x=0.01, ha="left", fontsize=8)
     return figure
@@ -33,7 +33,7 @@ def heatmap(sample: Sample, explanation: Explanation, title: str) -> Figure:
 
 def _on_frame(frame: Frame, heat: np.ndarray) -> Figure:
     values = frame.values
-    figure = Figure((6.4, 0.7 + min(3.0, 2.8 * values.shape[0] / values.shape[1])))
+    figure = Figure((5.4, 0.7 + min(2.4, 2.3 * values.shape[0] / values.shape[1])))
     plain, marked = figure.subplots(1, 2)
     if values.shape[2] == 3:
         plain.imshow((values - values.min()) / (np.ptp(values) or 1))
@@ -49,7 +49,7 @@ def _on_frame(frame: Frame, heat: np.ndarray) -> Figure:
 def _on_recording(recording: Recording, heat: np.ndarray) -> Figure:
     count = recording.values.shape[1]
     shown, end = min(CHANNELS, len(recording.values)), count / (recording.rate_hz or 1)
-    figure = Figure((6.4, 1.5 + 0.6 * shown))
+    figure = Figure((5.4, 1.5 + 0.6 * shown))
     starts = np.arange(0, count, 1 + count // POINTS)
     grid = figure.subplots(shown, sharex=True, squeeze=False)[:, 0]
     for axes, name, values in zip(grid, recording.channels, recording.values, strict=False):
