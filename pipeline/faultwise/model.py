@@ -118,6 +118,8 @@ class Model:
         return ["path", "decision", "reason", "label", *scores, "model_id", "error"]
 
     def inputs(self, inputs: Any) -> Iterator[tuple[str, Source]]:
+        if "path" in getattr(inputs, "columns", ()):
+            inputs = inputs["path"]
         if isinstance(inputs, np.ndarray) and inputs.dtype.kind in "iuf" and self.preparation.is_one(inputs):
             inputs = [inputs]
         return cut_logs(list_inputs(inputs, SUFFIXES[str(self.reading.kind)]), self.reading)

@@ -44,6 +44,10 @@ def fingerprint(parts: list[tuple[str, Any]]) -> str:
 
 
 def check_writable(folder: Path) -> None:
+    if folder.resolve() == Path.cwd() and _own_manifest(folder) is None:
+        raise InputError(
+            "The working folder cannot be the model, since runs are logged in it. Try --out model."
+        )
     if folder.exists() and _own_manifest(folder) is None and (folder.is_file() or any(folder.iterdir())):
         raise InputError(f"{folder} exists and is not a faultwise model. Choose another --out.")
     parent = next(parent for parent in folder.resolve().parents if parent.exists())

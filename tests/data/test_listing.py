@@ -63,6 +63,7 @@ def test_class_folders_ignore_clutter():
         "d/.git/c.png",
         "d/__MACOSX/ok/a.png",
     )
+    touch("d/model/weights-1.safetensors", "d/model/scores.png", "d/mlruns/1/scores.png")
     assert list_labelled("d", Data()).labels == ["crack", "ok"]
 
 

@@ -36,6 +36,12 @@ def test_all_are_brought_to_the_lowest_rate_without_aliasing():
     np.testing.assert_allclose(fast[:, 20:-20], slow[:, 20:-20], atol=0.01)
 
 
+def test_resampling_leaves_no_mark_on_the_spectrum():
+    noise = signal_descriptors.resample(RNG.normal(size=(1, 400_000)), 0.25)
+    power = signal_descriptors.welch(noise, 64)[0, 2:]
+    assert power.min() > 0.85 * power.max()
+
+
 def test_channels_are_matched_by_name_and_keep_their_amplitude():
     plain = tones(1000)
     preparation, _ = fitted(plain)

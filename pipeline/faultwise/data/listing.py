@@ -19,7 +19,7 @@ from faultwise.errors import InputError, UnusableSample, some
 
 LABEL_TABLE = "labels.csv"
 TRAINING_FOLDERS, TEST_FOLDERS = {"train", "training", "val", "valid", "validation"}, {"test", "testing"}
-CLUTTER = {"__macosx", "thumbs", "desktop", "readme", "license", "licence", "notes", "$recycle"}
+CLUTTER = {"__macosx", "thumbs", "desktop", "readme", "license", "licence", "notes", "mlruns", "$recycle"}
 
 
 @dataclass(frozen=True)
@@ -222,7 +222,8 @@ def _walk(root: Path, suffixes: Collection[str]) -> Iterator[Path]:
     seen = set()
     for folder, subfolders, names in os.walk(root, onerror=refuse, followlinks=True):
         real = Path(folder).resolve()
-        if real in seen:  # a link back into the tree
+        # A link back into the tree, or a model folder, whose plots are no samples.
+        if real in seen or any(name.endswith(".safetensors") for name in names):
             subfolders.clear()
             continue
         seen.add(real)

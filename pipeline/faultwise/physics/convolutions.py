@@ -53,6 +53,8 @@ def _responses(
     # Golden-ratio steps, since even ones could fall in step with a periodic signal.
     spread = np.sort(np.arange(MAX_POSITIONS) * 0.6180339887498949 % 1 * count).astype(int)
     positions = np.arange(count) if count <= MAX_POSITIONS else spread
-    offsets = dilations[:, None] * np.arange(-(TAPS // 2), TAPS // 2 + 1)
-    at = np.clip(offsets[:, None, :, None] + positions, 0, count - 1) + count * sources[:, :, None, None]
-    return filters @ values.ravel()[at].reshape(len(filters), -1, len(positions))
+    reach = TAPS // 2 * int(dilations.max())
+    padded = np.pad(values, ((0, 0), (reach, reach)), "edge")
+    offsets = reach + dilations[:, None, None] * np.arange(-(TAPS // 2), TAPS // 2 + 1)
+    starts = (padded.shape[1] * sources[..., None] + offsets).reshape(len(filters), -1, 1)
+    return filters @ padded.take(starts + positions)

@@ -58,7 +58,7 @@ class ImagePreparation:
             )
 
     def is_one(self, array: np.ndarray) -> bool:
-        return array.ndim < 3 or (array.ndim == 3 and array.shape[2] in CHANNEL_NAMES)
+        return array.ndim < 3 or (array.ndim == 3 and array.shape[2] <= 4)
 
     def pictures(self, frame: Frame) -> np.ndarray:
         return self.on_canvas(frame.values).transpose(2, 0, 1)[None]

@@ -10,6 +10,7 @@ from scipy import fft
 
 from faultwise.config import Physics
 from faultwise.data.signals import Recording
+from faultwise.physics.signal_descriptors import resample
 
 if TYPE_CHECKING:
     from faultwise.physics.signal_preparation import SignalPreparation
@@ -32,11 +33,7 @@ def gain(values: np.ndarray, share: float, rng: Rng) -> np.ndarray:
 
 
 def speed(values: np.ndarray, share: float, rng: Rng) -> np.ndarray:
-    from scipy.signal import resample
-
-    # Mirrored, so that the ends meet and do not ring. Linear interpolation would damp the high bands.
-    count = max(8, round(values.shape[1] / rng.uniform(1 - share, 1 + share)))
-    return resample(np.hstack([values, values[:, ::-1]]), 2 * count, axis=1)[:, :count]
+    return resample(values, 1 / rng.uniform(1 - share, 1 + share))
 
 
 def attenuate(values: np.ndarray, decibels: float, rng: Rng) -> np.ndarray:

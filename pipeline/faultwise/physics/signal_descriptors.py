@@ -7,6 +7,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
+from faultwise.data.limits import MIN_SAMPLES
+
 SEGMENTS = 6
 BANDS = 32
 ENVELOPE_BANDS = 160
@@ -95,6 +97,13 @@ def spectrogram(values: np.ndarray, length: int, hop: int) -> np.ndarray:
 def shrink(values: np.ndarray, points: int) -> np.ndarray:
     """Each row at a fixed number of points, averaged where it has more."""
     return _band_means(values, np.linspace(0, 1, points + 1))
+
+
+def resample(values: np.ndarray, ratio: float) -> np.ndarray:
+    """To `ratio` times as many samples. A sharp cut, since a filter's roll-off would betray the old rate."""
+    count = max(MIN_SAMPLES, round(values.shape[1] * ratio))
+    mirrored = np.hstack([values, values[:, ::-1]]).astype(np.float64)  # so that the ends meet
+    return fft.irfft(fft.rfft(mirrored, norm="forward"), 2 * count, norm="forward")[:, :count]
 
 
 def _band_means(values: np.ndarray, edges: np.ndarray) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -216,18 +215,8 @@ def _aligned(recording: Recording, names: list[str], rate: float | None) -> np.n
     if all(channel_key(name) in keys for name in names):
         values = values[[keys.index(channel_key(name)) for name in names]]
     if rate and recording.rate_hz and recording.rate_hz > rate * (1 + RATE_TOLERANCE):
-        return resample(values, recording.rate_hz / rate)
+        return describe.resample(values, rate / recording.rate_hz)
     return values
-
-
-def resample(values: np.ndarray, step: float) -> np.ndarray:
-    """With `step` old samples for each new one, and no aliasing."""
-    from scipy.signal import resample_poly  # slow to import, and seldom needed
-
-    ratio = Fraction(step).limit_denominator(max(1, int(1000 / step)))
-    # The filter's ripple would grow with the level, so the mean goes around it.
-    level = values.mean(1, keepdims=True)
-    return level + resample_poly(values - level, ratio.denominator, ratio.numerator, axis=1, padtype="edge")
 
 
 def _scaled(values: np.ndarray, mean: Any, spread: Any) -> np.ndarray:
