@@ -47,7 +47,7 @@ class Physics(Section):
     noise_k: float = Field(default=0.0, ge=0)
     drift_k: float = Field(default=0.0, ge=0)
     # Signals
-    noise: float = Field(default=0.01, ge=0, le=1)  # share of each channel's spread
+    noise: float = Field(default=0.3, ge=0)  # times each channel's own noise
     steady: bool = False
     trigger_jitter: float = Field(default=0.0, ge=0, le=0.25)  # share of the recording
     gain: float = Field(default=0.0, ge=0, le=0.9)

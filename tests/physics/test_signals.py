@@ -10,6 +10,7 @@ from faultwise.data import bearings
 from faultwise.data.signals import Recording
 from faultwise.errors import UnusableSample
 from faultwise.physics import convolutions, signal_descriptors
+from faultwise.physics.signal_augmentation import noise_floor
 from faultwise.physics.signal_preparation import SignalPreparation
 from faultwise.settings import configure
 from faultwise.training.descriptor_members import shrunk_discriminants
@@ -68,6 +69,11 @@ def test_by_default_only_noise_is_added():
     _, augmentation = fitted(tones(1000))
     assert list(augmentation.assumptions) == ["noise"]
     np.testing.assert_array_equal(augmentation.measured(tones(1000), 0, 1).values, tones(1000).values)
+
+
+def test_the_noise_floor_is_found_under_a_loud_tone():
+    noisy = tones(8000).values[:1] * 50 + RNG.normal(0, 0.02, 8000)
+    assert noise_floor(noisy).item() == pytest.approx(0.02, rel=0.06)
 
 
 def views(**physics):

@@ -64,6 +64,8 @@ def list_inputs(inputs: Any, suffixes: Collection[str]) -> Iterator[tuple[str, S
     for position, given in enumerate([inputs] if isinstance(inputs, str | Path) else inputs):
         if not isinstance(given, str | Path):
             yield f"array {position}", given
+        elif not given:  # which would otherwise name the working folder
+            raise InputError("One of the inputs is an empty name.")
         elif table := _table_of_paths(Path(given)):
             yield from zip(*_rows(table), strict=True)
         elif Path(given).is_dir():

@@ -82,7 +82,7 @@ class Policy:
             doubt = np.full(len(label), "the class is in doubt")
         if oddness:
             # A known defect is unlike the good parts too, so only an alien input undoes a rejection.
-            odd, alien = oddness.unusual & (passed | (not self.escapes)), oddness.alien != ""
+            odd, alien = oddness.unusual & (~rejected | (not self.escapes)), oddness.alien != ""
             doubt = np.where(
                 alien,
                 np.char.add("novel: ", oddness.alien),

@@ -20,6 +20,7 @@ from faultwise.outputs import store
 from faultwise.tracker import Relay, Tracker
 
 EXPERIMENT = "faultwise"
+KIND = {"mlflow.experimentKind": "custom_model_development"}  # or the UI opens its pages for language models
 
 
 def open_experiment() -> tuple[Any, str]:
@@ -40,7 +41,7 @@ def open_experiment() -> tuple[Any, str]:
             with suppress(MlflowException):  # the run may have been deleted
                 if client.get_run(run_id).info.status == "RUNNING":
                     client.set_terminated(run_id, "FAILED")
-        return client, found.experiment_id if found else client.create_experiment(EXPERIMENT, artifacts)
+        return client, found.experiment_id if found else client.create_experiment(EXPERIMENT, artifacts, KIND)
 
     if store.remote_uri():
         return connect(None)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -41,7 +42,9 @@ def serve_ui(port: int, tracker: Tracker) -> int:
     # MLflow's defaults start 16 processes in 3.4 GB.
     command += ["--host", HOST, "--port", str(port), "--workers", "1", "--uvicorn-opts", "--log-level error"]
     quiet = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_LOGGING_LEVEL": "ERROR"}
-    with subprocess.Popen(command, env=os.environ | quiet) as server:
+    quiet["PYTHONWARNINGS"] = "ignore"
+    with subprocess.Popen(command, env=os.environ | quiet, stdout=subprocess.DEVNULL) as server:
+        signal.signal(signal.SIGTERM, lambda *_: server.terminate())  # or the server would outlive us
         while server.poll() is None and not _answers(port):
             time.sleep(0.2)
         if server.poll() is None:

@@ -75,7 +75,7 @@ class SignalAugmentation:
         self.declared = {name: amount for name in DECLARED if (amount := getattr(physics, name))}
         self.assumptions = {name: DECLARED[name][1].format(amount) for name, amount in self.declared.items()}
         if self.noise:
-            self.assumptions["noise"] = f"noise of {self.noise:.1%} of a channel's spread changes no label"
+            self.assumptions["noise"] = f"adding {self.noise:g} times a channel's own noise changes no label"
         self.variants = math.inf if self.assumptions else 1
         self.changes_measurements = bool(self.declared)
 
@@ -90,7 +90,7 @@ class SignalAugmentation:
         values = self.preparation.scaled(self.measured(recording, index, view))
         if view and self.noise:
             rng = np.random.default_rng([self.seed, view, index, 1])
-            values = values + self.noise * plain.std(1, keepdims=True) * rng.standard_normal(values.shape)
+            values = values + self.noise * noise_floor(plain) * rng.standard_normal(values.shape)
         # A change of speed changes the length, but every view must have the same number of windows.
         return self.preparation.windows(values, self.preparation.window_count(plain))
 
@@ -102,6 +102,13 @@ class SignalAugmentation:
         else:
             hidden[:, rng.integers(shape[1] - span + 1) :][:, :span] = True
         return hidden
+
+
+def noise_floor(values: np.ndarray) -> np.ndarray:
+    """Each channel's white noise. Noise in proportion to its whole spread would bury weak lines."""
+    taper = np.hanning(values.shape[1])
+    lines = fft.dct((values - values.mean(1, keepdims=True)) * taper, norm="ortho")
+    return np.median(abs(lines), axis=1, keepdims=True) / (0.6745 * np.sqrt(np.mean(taper**2)))
 
 
 def _delayed(values: np.ndarray, delay: int, fill: str) -> np.ndarray:

@@ -57,7 +57,8 @@ class SignalPreparation:
         mean, spread = np.mean(means, 0), np.sqrt(np.mean(variances, 0) + np.var(means, 0))
         spread[spread <= 1e-7 * abs(mean)] = 1  # a constant channel
         window = min(LONGEST_WINDOW, int(np.quantile(lengths, 0.99, method="higher")))
-        oscillating = bool(window >= 256 and np.median(crossings) >= OSCILLATING)
+        moving = [count for count in np.ravel(crossings) if count] or [0]
+        oscillating = bool(window >= 256 and np.median(moving) >= OSCILLATING)
 
         gaps = max(ALLOWED_GAPS, 1.5 * max(one.filled for one in recordings))
 

@@ -41,10 +41,7 @@ def scoring_of(trials: Trials) -> Scoring:
     return Scoring(trials.labels, trials.groups, trials.fold_of, trials.samples.classes.has_good)
 
 
-def measure(outcomes: list[Outcome], config: Config, trials: Trials, run: Tracker) -> tuple[Answers, Row]:
-    """An arm's own figures. The first seed's curves go to the run."""
-    for number, metrics in enumerate(outcomes[0].epochs, 1):
-        run.epoch(number, metrics)
+def measure(outcomes: list[Outcome], config: Config, trials: Trials) -> tuple[Answers, Row]:
     answers, labels = _answers(outcomes, config), trials.labels
     right = np.mean([logits.argmax(1) == labels for logits in answers.combined()], axis=0)
     figures = {"auroc": score(answers, scoring_of(trials))(np.ones(len(labels)))}
@@ -52,6 +49,12 @@ def measure(outcomes: list[Outcome], config: Config, trials: Trials, run: Tracke
     return answers, figures | {
         key: float(np.mean([o.facts[key] for o in outcomes])) for key in outcomes[0].facts
     }
+
+
+def log(run: Tracker, figures: Row, tags: Mapping[str, str], curves: Outcome) -> None:
+    run.result(figures, tags)  # first, since MLflow's comparison opens on the first metric
+    for number, metrics in enumerate(curves.epochs, 1):
+        run.epoch(number, metrics)
 
 
 def _answers(outcomes: list[Outcome], config: Config) -> Answers:
@@ -75,12 +78,13 @@ def _row(trials: Trials, arm: Arm, config: Config, open_run: OpenRun) -> Row:
     try:
         with open_run(arm.name, config, {"arm": arm.name, "mechanism": arm.mechanism}) as run:
             quiet = Relay(run)  # several seeds would draw over each other's curves
-            answers, figures = measure([trials.run(config, r, quiet) for r in repeats], config, trials, run)
+            outcomes = [trials.run(config, repeat, quiet) for repeat in repeats]
+            answers, figures = measure(outcomes, config, trials)
             full = _answers([trials.run(base, repeat, quiet) for repeat in repeats], base)
             change = difference(answers, full, scoring_of(trials))
             figures |= {"delta": change.delta, "delta_low": change.low, "delta_high": change.high}
             verdict = change.verdict if arm.set else ""
-            run.result(figures, {"verdict": verdict})
+            log(run, figures, {"verdict": verdict}, outcomes[0])
     except OSError:  # a full disk would fail every arm
         raise
     except Exception as error:

@@ -9,7 +9,7 @@ from optuna.distributions import CategoricalDistribution, FloatDistribution, Int
 
 from faultwise.errors import InputError
 from faultwise.settings import configure, flatten, stated
-from faultwise.studies.ablation import OpenRun, Row, measure
+from faultwise.studies.ablation import OpenRun, Row, log, measure
 from faultwise.studies.trials import Trials
 from faultwise.tracker import Relay, Tracker
 
@@ -56,8 +56,8 @@ def tune(trials: Trials, open_run: OpenRun, tracker: Tracker) -> list[Row]:
             with open_run(name, config, {"trial": str(number)}) as run:
                 # The first trial always finishes, so that there is a result.
                 outcome = trials.run(config, 0, Deadline(run, end) if rows else Relay(run))
-                figures = measure([outcome], config, trials, run)[1]
-                run.result(figures, {})
+                figures = measure([outcome], config, trials)[1]
+                log(run, figures, {}, outcome)
         except OutOfTime:
             break
         except InputError:  # a trial can diverge
