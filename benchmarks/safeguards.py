@@ -89,7 +89,8 @@ def unseen(task: Path) -> None:
         batches = list(model.score(model.inputs(rows.path)))
         without = model.policy.decide(np.concatenate([batch.evidence for batch in batches], 1))
         passed = [(verdicts.decision == "pass").sum() for verdicts in (without, model.decide(batches))]
-        print(f"| {fault} | {len(rows)} | {passed[0]} | {passed[1]} |", flush=True)
+        good = model.about["cross_validated"]["good_pass_rate"]["value"]
+        print(f"| {fault} | {len(rows)} | {passed[0]} | {passed[1]} | {good:.0%} |", flush=True)
 
 
 def ungrouped(task: Path) -> None:

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 from faultwise import storage
 from faultwise.config import Config, Data
-from faultwise.data.listing import Listing, held_back_folder, list_labelled
+from faultwise.data.folders import held_back_folder
+from faultwise.data.listing import Listing, list_labelled
 from faultwise.data.samples import Samples, load_samples
 from faultwise.errors import InputError
 from faultwise.evaluation import assess, match_labels
@@ -57,10 +58,7 @@ def train(
     from faultwise.outputs import record
     from faultwise.training.checkpoint import Checkpoint
 
-    checkpoint = None
-    if out is not None:
-        beside = Path(out).resolve().with_name(f".{Path(out).resolve().name}.resume")
-        checkpoint = Checkpoint(beside, stages.work_key(samples, settings, settings.model_dump()))
+    checkpoint = None if out is None else Checkpoint.beside(Path(out), samples, settings)
     with Run(Path(out or "model").resolve().name, tracker, track) as run:
         record.describe(run, samples, settings)
         trained = stages.train(samples, settings, run, checkpoint)
@@ -155,9 +153,8 @@ def reading_as(model: Model, *sources: ConfigSource) -> Model:
     given, trained = stated(*sources), flatten(model.about.get("config", {}))
     wanted = flatten(configure(given).model_dump())
     for key in given:
-        if (not key.startswith("data.") or key == "data.kind") and wanted[key] != trained.get(
-            key, wanted[key]
-        ):
+        fixed = key in trained and (key == "data.kind" or not key.startswith("data."))
+        if fixed and wanted[key] != trained[key]:
             raise InputError(f"{key} was {trained[key]} in training. To change it, train again.")
     changes = {key.removeprefix("data."): wanted[key] for key in given if key.startswith("data.")}
     return replace(model, reading=Data(**model.reading.model_dump() | changes))

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from faultwise import storage
 from faultwise.config import Data
 from faultwise.data.classes import Classes
-from faultwise.data.listing import cut_logs, list_inputs
+from faultwise.data.inputs import cut_logs, list_inputs
 from faultwise.data.logs import Span
 from faultwise.data.reading import SUFFIXES, Source, read
 from faultwise.decision.calibration import Calibration
@@ -96,8 +96,7 @@ class Model:
         return table
 
     def save(self, folder: str | Path) -> None:
-        about = self.about | {"reading": self.reading.model_dump()}
-        storage.save(Path(folder), storage.Stored(self.model_id, self._parts(), about, self.attachments))
+        storage.save(Path(folder), storage.Stored(self.model_id, self._parts(), self.about, self.attachments))
 
     @classmethod
     def load(cls, folder: str | Path) -> "Model":
@@ -106,7 +105,6 @@ class Model:
         return cls(
             **parts,
             committees=[part for role, part in stored.parts if role == "committee"],
-            reading=Data(**stored.about["reading"]),
             about=stored.about,
             attachments=stored.attachments,
             model_id=stored.model_id,
@@ -209,5 +207,5 @@ class Model:
         return [f"p_class_{name}" for name in self.classes.names]
 
     def _parts(self) -> list[tuple[str, Any]]:
-        roles = ("classes", "preparation", "network", "calibration", "policy", "novelty", "vitals")
+        roles = ("classes", "preparation", "network", "calibration", "policy", "novelty", "vitals", "reading")
         return [(role, getattr(self, role)) for role in roles] + [("committee", c) for c in self.committees]

@@ -2,16 +2,14 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from faultwise import __version__
 from faultwise.config import Config
-from faultwise.data import tables
 from faultwise.data.audit import audit_for_training
+from faultwise.data.classes import Classes
 from faultwise.data.samples import Samples
 from faultwise.data.splits import Fold, split
 from faultwise.decision.calibration import Calibration
@@ -28,7 +26,6 @@ from faultwise.network.neural import Network
 from faultwise.physics.image_preparation import ImagePreparation
 from faultwise.physics.interface import Augmentation, Preparation
 from faultwise.physics.signal_preparation import SignalPreparation
-from faultwise.settings import digest
 from faultwise.tracker import Tracker
 from faultwise.training.checkpoint import Checkpoint
 from faultwise.training.descriptor_members import fit_committees
@@ -70,55 +67,33 @@ def train(
     samples: Samples, config: Config, tracker: Tracker, checkpoint: Checkpoint | None = None
 ) -> Trained:
     samples = audit_for_training(samples, tracker)
-    classes = samples.classes
-    folds = split(samples.labels, samples.groups, classes.names, config.ensemble.members, config.seed)
-    check_supported(samples.labels, classes, config.decision)
-    seeds = member_seeds(config.seed, len(folds))
+    classes, members = samples.classes, config.ensemble.members
+    folds = split(samples.labels, samples.groups, classes.names, members, config.seed)
+    held, seeds = np.concatenate([fold.held for fold in folds]), member_seeds(config.seed, len(folds))
+    labels, groups = samples.labels[held], samples.groups[held]
+    check_supported(labels, classes, config.decision)
 
     preparation = prepare(samples, config)
-    augmentation = preparation.augmentation(config.physics, config.seed)
     tracker.note(preparation.summary())
+    augmentation = preparation.augmentation(config.physics, config.seed)
     features = run_trunk(samples, augmentation, config, tracker)
     descriptors = describe(samples, augmentation, config, tracker)
 
     tuned = fine_tune(features, folds, seeds, config, tracker, checkpoint)
-    committees, more = fit_on_descriptors(
-        descriptors if config.ensemble.descriptors else {}, samples, folds, seeds
-    )
-    out_of_fold = {"network": tuned.logits.mean(0), **more}
+    committees, logits = fit_on_descriptors(descriptors, samples, folds, seeds, config)
+    out_of_fold = {"network": tuned.logits.mean(0), **logits}
 
-    held = np.concatenate([fold.held for fold in folds])
-    labels, groups, logits = samples.labels[held], samples.groups[held], np.stack(list(out_of_fold.values()))
-    calibration = Calibration.fit(logits, labels)
-    evidence, shares = calibration.evidence(logits), contributions(out_of_fold, calibration, labels)
-    policy = Policy.fit(evidence, labels, groups, classes.has_good, config.decision)
-    policy = replace(policy, combine=config.ensemble.combine)
-
-    novelty, oddness = Novelty.fit(features.patches, descriptors["levels"][0], samples.reference, folds)
+    calibration, policy, evidence = calibrate(out_of_fold, labels, groups, classes, config)
+    novelty, scores = Novelty.fit(features.patches, descriptors["levels"][0], samples.reference, folds)
     vitals = fit_vitals(samples, preparation)
 
-    verdicts = policy.decide(evidence[None], novelty.judge(oddness, np.full(len(held), "")))
+    verdicts = policy.decide(evidence[None], novelty.judge(scores, np.full(len(held), "")))
     held_out = Assessment(verdicts, labels, measure(verdicts, labels, groups, classes, policy))
-    committees, calibration = without_idle(committees, calibration)
-    model = Model(
-        classes,
-        preparation,
-        tuned.network,
-        committees,
-        calibration,
-        policy,
-        novelty,
-        vitals,
-        samples.settings,
-    )
+    shares = contributions(out_of_fold, calibration, labels)
+
+    ensemble = tuned.network, *without_idle(committees, calibration)
+    model = Model(classes, preparation, *ensemble, policy, novelty, vitals, samples.settings)
     return Trained(model, samples, augmentation, tuned, folds, seeds, held_out, shares)
-
-
-def fit_vitals(samples: Samples, preparation: Preparation) -> Vitals:
-    values = np.array([preparation.vitals(sample) for sample in samples])
-    return Vitals.fit(
-        preparation.vital_names(), values, samples.labels, samples.groups, samples.classes.has_good
-    )
 
 
 def member_seeds(seed: int, count: int) -> list[int]:
@@ -136,6 +111,21 @@ def run_trunk(samples: Samples, augmentation: Augmentation, config: Config, trac
     backbone = pretrained_backbone(config.network, list(augmentation.pictures(samples[0], 0, 0).shape[1:]))
     views = config.training.views if config.training.augment else 1
     return Features(samples, augmentation, backbone, views, device, tracker)
+
+
+def describe(
+    samples: Samples, augmentation: Augmentation, config: Config, tracker: Tracker
+) -> dict[str, np.ndarray]:
+    """By family: views × samples × descriptors."""
+    views = config.training.views if config.training.augment and augmentation.changes_measurements else 1
+    preparation = augmentation.preparation
+    described = [
+        stack_descriptors(
+            [preparation.descriptors(augmentation.measured(sample, i, v)) for v in range(views)]
+        )
+        for i, sample in enumerate(tracker.steps(samples, "Describing", len(samples)))
+    ]
+    return {name: rows.swapaxes(0, 1) for name, rows in stack_descriptors(described).items()}
 
 
 def fine_tune(
@@ -157,40 +147,39 @@ def fine_tune(
     return FineTuned(network, history, np.concatenate(logits, axis=1), sparsity(network.members))
 
 
-def work_key(samples: Samples, config: Config, settings: Any) -> str:
-    """Names a piece of work by all that goes into it, so that it is taken up again only by its like."""
-    files = [Path(name) for name in (config.network.weights, config.data.unlabelled) if name]
-    stamps = [file.stat().st_mtime for file in files if file.exists()]
-    columns = [samples.listing.columns.get(tables.fold(name)) for name in config.training.tasks]
-    return digest([__version__, torch.__version__, samples.digest, settings, stamps, columns])
-
-
-def describe(
-    samples: Samples, augmentation: Augmentation, config: Config, tracker: Tracker
-) -> dict[str, np.ndarray]:
-    """By family: views × samples × descriptors."""
-    views = config.training.views if config.training.augment and augmentation.changes_measurements else 1
-    preparation = augmentation.preparation
-    described = [
-        stack_descriptors(
-            [preparation.descriptors(augmentation.measured(sample, i, v)) for v in range(views)]
-        )
-        for i, sample in enumerate(tracker.steps(samples, "Describing", len(samples)))
-    ]
-    return {name: rows.swapaxes(0, 1) for name, rows in stack_descriptors(described).items()}
-
-
 def fit_on_descriptors(
-    descriptors: dict[str, np.ndarray], samples: Samples, folds: list[Fold], seeds: list[int]
+    descriptors: dict[str, np.ndarray], samples: Samples, folds: list[Fold], seeds: list[int], config: Config
 ) -> tuple[list[DescriptorMembers], dict[str, np.ndarray]]:
     """Also returns each kind's out-of-fold logits."""
     committees: list[DescriptorMembers] = []
     logits = {}
-    for name, views in descriptors.items():
+    for name, views in descriptors.items() if config.ensemble.descriptors else ():
         for title, committee, out_of_fold in fit_committees(name, views, samples, folds, seeds):
             committees.append(committee)
             logits[title] = out_of_fold
     return committees, logits
+
+
+def calibrate(
+    out_of_fold: dict[str, np.ndarray],
+    labels: np.ndarray,
+    groups: np.ndarray,
+    classes: Classes,
+    config: Config,
+) -> tuple[Calibration, Policy, np.ndarray]:
+    """The members' weights, the thresholds, and the held-out evidence that they were set on."""
+    logits = np.stack(list(out_of_fold.values()))
+    calibration = Calibration.fit(logits, labels)
+    evidence = calibration.evidence(logits)
+    policy = Policy.fit(evidence, labels, groups, classes.has_good, config.decision)
+    return calibration, replace(policy, combine=config.ensemble.combine), evidence
+
+
+def fit_vitals(samples: Samples, preparation: Preparation) -> Vitals:
+    values = np.array([preparation.vitals(sample) for sample in samples])
+    return Vitals.fit(
+        preparation.vital_names(), values, samples.labels, samples.groups, samples.classes.has_good
+    )
 
 
 def without_idle(

@@ -4,7 +4,7 @@ import hashlib
 import json
 import pkgutil
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ FORMAT, VERSION = "faultwise-model", 1
 MANIFEST = "manifest.json"
 # By name, so that a model imports only what it uses. A manifest can name nothing outside this table.
 PART_TYPES = {
+    "reading": "faultwise.config:Data",
     "classes": "faultwise.data.classes:Classes",
     "image-preparation": "faultwise.physics.image_preparation:ImagePreparation",
     "signal-preparation": "faultwise.physics.signal_preparation:SignalPreparation",
@@ -122,7 +123,7 @@ def _pack(parts: list[tuple[str, Any]]) -> tuple[list[dict[str, Any]], bytes]:
     described = []
     arrays: dict[str, np.ndarray] = {}
     for index, (role, part) in enumerate(parts):
-        state = part.state() if hasattr(part, "state") else asdict(part)
+        state = part.state() if hasattr(part, "state") else vars(part)
         settings = {key: value for key, value in state.items() if not isinstance(value, np.ndarray)}
         arrays |= {f"{index}/{key}": np.array(state[key], order="C") for key in state.keys() - settings}
         kind = types[f"{type(part).__module__}:{type(part).__name__}"]

@@ -6,7 +6,8 @@ import pytest
 
 import faultwise
 from faultwise.config import Data
-from faultwise.data.listing import held_back_folder, list_labelled
+from faultwise.data.folders import held_back_folder
+from faultwise.data.listing import list_labelled
 from faultwise.data.reading import read
 from faultwise.errors import UnusableSample
 

@@ -5,7 +5,8 @@ import pytest
 from faultwise import InputError
 from faultwise.config import Data
 from faultwise.data.classes import Classes
-from faultwise.data.listing import list_inputs, list_labelled
+from faultwise.data.inputs import list_inputs
+from faultwise.data.listing import list_labelled
 from faultwise.data.samples import encode_groups
 
 CLEAN = "path,label,group\nimg/ä.png,good,01\nimg/b.png,NA,1\nimg/c.png,None,1\n"

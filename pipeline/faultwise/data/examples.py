@@ -9,7 +9,8 @@ import cv2
 import numpy as np
 
 from faultwise.data import bearings, welds
-from faultwise.data.listing import LABEL_TABLE, Listing
+from faultwise.data.folders import LABEL_TABLE
+from faultwise.data.listing import Listing
 from faultwise.errors import InputError
 from faultwise.files import building
 from faultwise.tracker import Tracker

@@ -1,10 +1,7 @@
-"""Which samples DATA and INPUT name, before any of them is read."""
+"""Which samples DATA names, and their labels, before any of them is read."""
 
-import csv
-import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,13 +10,10 @@ import numpy as np
 
 from faultwise.config import Data
 from faultwise.data import tables
+from faultwise.data.folders import LABEL_TABLE, TRAINING_FOLDERS, label_table, layout, walk
 from faultwise.data.logs import Span, labelled_windows
 from faultwise.data.reading import SUFFIXES, Source, read_log
 from faultwise.errors import InputError, UnusableSample, some
-
-LABEL_TABLE = "labels.csv"
-TRAINING_FOLDERS, TEST_FOLDERS = {"train", "training", "val", "valid", "validation"}, {"test", "testing"}
-CLUTTER = {"__macosx", "thumbs", "desktop", "readme", "license", "licence", "notes", "mlruns", "$recycle"}
 
 
 @dataclass(frozen=True)
@@ -45,64 +39,14 @@ def list_labelled(
     path = Path(data)
     if not path.exists():
         raise InputError(f"{path} does not exist. Give a folder of class folders, or a label table.")
-    table = _label_table(path) if path.is_dir() else path
+    table = label_table(path) if path.is_dir() else path
     if not table:
         return _from_folders(path)
     found = tables.read_table(table)
     return _from_table(found, settings) if found else _from_log(table, settings)
 
 
-def held_back_folder(data: Any) -> Path | None:
-    """The test/ of a train/, val/, test/ layout."""
-    root = Path(data) if isinstance(data, str | Path) else None
-    layout = _layout(root) if root and root.is_dir() and not _label_table(root) else []
-    return next((folder for folder in layout if folder.name.lower() in TEST_FOLDERS), None)
-
-
-def list_inputs(inputs: Any, suffixes: Collection[str]) -> Iterator[tuple[str, Source]]:
-    """INPUT: files, folders, tables of paths and arrays, as pairs of name and source."""
-    for position, given in enumerate([inputs] if isinstance(inputs, str | Path) else inputs):
-        if not isinstance(given, str | Path):
-            yield f"array {position}", given
-        elif not given:  # which would otherwise name the working folder
-            raise InputError("One of the inputs is an empty name.")
-        elif table := _table_of_paths(Path(given)):
-            yield from zip(*_rows(table), strict=True)
-        elif Path(given).is_dir():
-            files = list(_walk(Path(given), suffixes))
-            if not files:
-                raise InputError(f"{given} holds no files of these types: {', '.join(sorted(suffixes))}.")
-            yield from ((str(file), file) for file in files)
-        else:
-            yield str(given), Path(given)
-
-
-def cut_logs(inputs: Iterable[tuple[str, Source]], settings: Data) -> Iterator[tuple[str, Source]]:
-    """A model that learned from windows of a log judges a new log window by window."""
-    for name, source in inputs:
-        count, window = 0, settings.window
-        if window and isinstance(source, Path):
-            with suppress(UnusableSample):  # which its row will tell
-                count = len(read_log(source, settings).times)
-        if window and count > window and isinstance(source, Path):
-            for start in np.linspace(0, count - window, -(-count // window)).astype(int).tolist():
-                yield f"{name} {Span(source, start, start + window)}", Span(source, start, start + window)
-        else:
-            yield name, source
-
-
-def _label_table(folder: Path) -> Path | None:
-    names = (LABEL_TABLE, "labels.xlsx")
-    return next((path for path in sorted(folder.iterdir()) if path.name.lower() in names), None)
-
-
-def _layout(root: Path) -> list[Path]:
-    folders = sorted(path for path in root.iterdir() if path.is_dir() and _wanted([path.name]))
-    names = {folder.name.lower() for folder in folders}
-    return folders if names & {"train", "training"} and names <= TRAINING_FOLDERS | TEST_FOLDERS else []
-
-
-def _rows(table: tables.Table) -> tuple[list[str], list[Source]]:
+def table_rows(table: tables.Table) -> tuple[list[str], list[Source]]:
     """Each row's name and source: its file or, where the table gives a start and an end, that span of it."""
     names, files = table.columns["path"], table.files()
     ends = [
@@ -149,21 +93,8 @@ def _text(column: np.ndarray | None) -> list[str] | None:
     ]
 
 
-def _table_of_paths(path: Path) -> tables.Table | None:
-    if path.is_dir():
-        table = _label_table(path)
-        found = tables.read_table(table) if table else None
-        if table and not found:
-            raise InputError(f"{table} has no `path` column.")
-        return found
-    if path.suffix.lower() in tables.SUFFIXES:
-        with suppress(OSError, UnusableSample, csv.Error):  # then it is a sample, and gets an error row
-            return tables.find_table(path)
-    return None
-
-
 def _from_table(table: tables.Table, settings: Data) -> Listing:
-    names, sources = _rows(table)
+    names, sources = table_rows(table)
     labels = table.column(settings.label_column, "data.label_column")
     named = settings.group_column != Data().group_column
     grouped = named or any(table.columns.get(settings.group_column, ()))
@@ -173,11 +104,11 @@ def _from_table(table: tables.Table, settings: Data) -> Listing:
 
 def _from_folders(root: Path) -> Listing:
     # Cross-validation takes the place of a val/ folder, so its samples join the training set.
-    parts = [folder for folder in _layout(root) if folder.name.lower() in TRAINING_FOLDERS] or [root]
+    parts = [folder for folder in layout(root) if folder.name.lower() in TRAINING_FOLDERS] or [root]
     classes = {
         file: file.relative_to(part).parts
         for part in parts
-        for file in _walk(part, SUFFIXES["image"] | SUFFIXES["signal"])
+        for file in walk(part, SUFFIXES["image"] | SUFFIXES["signal"])
     }
     files = list(classes)
     sorted_in = [file for file in files if len(classes[file]) > 1]
@@ -210,24 +141,3 @@ def _as_text(values: Iterable[Any], count: int, what: str) -> list[str]:
         if value is None or (isinstance(value, float | np.floating) and np.isnan(value)) or not str(value):
             raise InputError(f"Sample {position} has no entry in {what}. Give one for each sample.")
     return [str(value).strip() for value in values]
-
-
-def _wanted(names: list[str]) -> list[str]:
-    stems = {name: name.lower().partition(".")[0] for name in names if not name.startswith("~$")}
-    return sorted(name for name, stem in stems.items() if stem and stem not in CLUTTER)
-
-
-def _walk(root: Path, suffixes: Collection[str]) -> Iterator[Path]:
-    def refuse(error: OSError) -> None:
-        raise error
-
-    seen = set()
-    for folder, subfolders, names in os.walk(root, onerror=refuse, followlinks=True):
-        real = Path(folder).resolve()
-        # A link back into the tree, or a model folder, whose plots are no samples.
-        if real in seen or any(name.endswith(".safetensors") for name in names):
-            subfolders.clear()
-            continue
-        seen.add(real)
-        subfolders[:] = _wanted(subfolders)
-        yield from (Path(folder, name) for name in _wanted(names) if Path(name).suffix.lower() in suffixes)

@@ -1,6 +1,6 @@
 """From calibrated evidence to probabilities and to pass, review or reject."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -50,6 +50,9 @@ class Policy:
         escapes = lower_limit(scores[fault], groups[fault], settings.max_escape_rate, confidence)
         rejects = lower_limit(-scores[~fault], groups[~fault], settings.max_false_reject_rate, confidence)
         return cls(prior.tolist(), confidence, escapes, rejects)
+
+    def state(self) -> dict[str, Any]:
+        return asdict(self)
 
     @classmethod
     def restore(cls, **state: Any) -> "Policy":

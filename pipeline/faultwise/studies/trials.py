@@ -16,6 +16,7 @@ from faultwise.errors import InputError
 from faultwise.files import replacing
 from faultwise.settings import flatten
 from faultwise.tracker import Tracker
+from faultwise.training.checkpoint import work_key
 from faultwise.training.features import Features
 
 WORK = "finished-work"
@@ -79,7 +80,7 @@ class Trials:
     def key(self, config: Config, without: tuple[str, ...] = (), only: tuple[str, ...] = ("",)) -> str:
         settings = flatten(config.model_dump())
         chosen = {k: v for k, v in settings.items() if k.startswith(only) and not k.startswith(without)}
-        return stages.work_key(self.samples, config, [self.base.seed, len(self.folds), chosen])
+        return work_key(self.samples, config, [self.base.seed, len(self.folds), chosen])
 
     def trunk_key(self, config: Config) -> str:
         return self.key(config, without=NOT_TRUNK, only=TRUNK)

@@ -5,12 +5,18 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
+from faultwise import __version__
+from faultwise.config import Config
+from faultwise.data import tables
+from faultwise.data.samples import Samples
 from faultwise.files import replacing
+from faultwise.settings import digest
 from faultwise.training.learner import Learner
 
 Tensors = dict[str, torch.Tensor]
@@ -20,6 +26,11 @@ Tensors = dict[str, torch.Tensor]
 class Checkpoint:
     path: Path
     key: str  # of the data, the settings and the versions. Another training's state is not taken up.
+
+    @classmethod
+    def beside(cls, model: Path, samples: Samples, config: Config) -> "Checkpoint":
+        model = model.resolve()
+        return cls(model.with_name(f".{model.name}.resume"), work_key(samples, config, config.model_dump()))
 
     def save(self, learners: Sequence[Learner], best: list[Tensors], epochs: list[dict[str, float]]) -> None:
         tensors: Tensors = {}
@@ -60,3 +71,11 @@ def _load(learner: Learner, parts: dict[str, Tensors]) -> Tensors:
             if value.ndim:  # the fused step needs the parameter's own memory layout
                 state[name] = torch.empty_like(parameter).copy_(value)
     return best
+
+
+def work_key(samples: Samples, config: Config, settings: Any) -> str:
+    """Names a piece of work by all that goes into it, so that it is taken up again only by its like."""
+    files = [Path(name) for name in (config.network.weights, config.data.unlabelled) if name]
+    stamps = [file.stat().st_mtime for file in files if file.exists()]
+    columns = [samples.listing.columns.get(tables.fold(name)) for name in config.training.tasks]
+    return digest([__version__, torch.__version__, samples.digest, settings, stamps, columns])

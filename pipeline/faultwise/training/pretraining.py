@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import nn
 
 from faultwise.config import Config
-from faultwise.data.listing import list_inputs
+from faultwise.data.inputs import list_inputs
 from faultwise.data.reading import SUFFIXES, Source, read
 from faultwise.errors import InputError, UnusableSample
 from faultwise.network.backbone import Backbone
