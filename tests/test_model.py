@@ -74,6 +74,18 @@ def test_prediction_streams(model, plates):
     assert peak(1000) < 1.3 * peak(256)
 
 
+@pytest.mark.parametrize("kind", ["image", "signal"])
+def test_a_model_of_format_1_still_gives_its_answers(kind):
+    """The folders were trained on simulated data with a tiny random backbone. Never write them again."""
+    folder = Path(__file__).parent / "released" / "format-1" / kind
+    table = faultwise.load(folder).predict(np.load(folder.with_suffix(".npy")))
+    expected = pd.read_csv(folder.with_suffix(".csv"), dtype={"model_id": str}).drop(
+        columns=["reason", "error"]
+    )
+    pd.testing.assert_frame_equal(table[expected.columns], expected, atol=0.02, check_dtype=False)
+    np.testing.assert_allclose(table.p_fault, expected.p_fault, atol=1e-4)
+
+
 def test_saving_again_replaces_the_model_and_keeps_the_users_files(model, folders, tiny):
     model.save("m")
     Path("m/notes.txt").write_text("mine")

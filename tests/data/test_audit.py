@@ -49,6 +49,14 @@ def test_copies_join_their_groups_and_conflicts_are_left_out(plates):
     assert len(samples) == 30 and samples.groups[1] == samples.groups[-1]
 
 
+def test_kelvin_among_celsius_is_named(plates):
+    frames, labels = plates(30)
+    frames[4] = frames[4] + 273.15
+    assert [(one.kind, one.paths) for one in audited(frames, labels).findings] == [
+        ("mixed-units", ["array 4"])
+    ]
+
+
 def test_a_class_in_one_group_is_found(plates):
     frames, labels = plates(30)
     groups = ["monday" if label == "spot" else index for index, label in enumerate(labels)]

@@ -92,3 +92,8 @@ def test_the_good_class_comes_first(labels, good, expected):
 def test_the_good_class_is_never_guessed(labels):
     with pytest.raises(InputError, match="--good"):
         Classes.of(labels, None, "t")
+
+
+def test_too_many_classes_are_refused():
+    with pytest.raises(InputError, match="the limit is 200"):
+        Classes.of(["good", *map(str, range(200))], None, "t")

@@ -6,11 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from faultwise.data.duplicates import COPY, alike, regroup, sets_of
+from faultwise.data.images import CELSIUS
 from faultwise.data.listing import Listing
 from faultwise.data.samples import Finding, Samples, mixed_forms, read_entries
 from faultwise.data.shortcuts import find_shortcuts
 from faultwise.errors import InputError, some
 from faultwise.tracker import Tracker
+
+KELVIN = 273.15
 
 
 def audit(samples: Samples) -> Samples:
@@ -36,7 +39,10 @@ def audit(samples: Samples) -> Samples:
         message += "" if samples.listing.groups else ", but a `group` column would be safer"
         findings.append(_of_sets("near-duplicates", message, near, samples))
     samples = replace(samples, groups=groups)
-    return replace(samples, findings=[*findings, *_confined_classes(samples), *_shortcuts(samples)])
+    return replace(
+        samples,
+        findings=[*findings, *_mixed_units(samples), *_confined_classes(samples), *_shortcuts(samples)],
+    )
 
 
 def overlap(samples: Samples, test: Listing, tracker: Tracker) -> list[Finding]:
@@ -51,6 +57,20 @@ def overlap(samples: Samples, test: Listing, tracker: Tracker) -> list[Finding]:
 def _of_sets(kind: str, message: str, sets: list[np.ndarray], samples: Samples) -> Finding:
     names = [samples.entries[row].name for rows in sets for row in rows]
     return Finding(kind, f"{len(names)} samples in {len(sets)} sets {message}: {some(names, 4)}.", names)
+
+
+def _mixed_units(samples: Samples) -> Iterator[Finding]:
+    """Float files do not state their unit, but kelvin among °C lies 273 higher."""
+    entries = sorted(
+        (entry for entry in samples.entries if CELSIUS in entry.form), key=lambda entry: entry.lowest
+    )
+    levels = np.array([entry.lowest for entry in entries])
+    if len(levels) > 1 and np.diff(levels).max() > KELVIN / 2:
+        cut = np.diff(levels).argmax() + 1
+        if abs(np.median(levels[cut:]) - np.median(levels[:cut]) - KELVIN) < 20:
+            names = [entry.name for entry in entries[cut:]]
+            message = f"{len(names)} images read about 273 above the rest, as kelvin among °C would"
+            yield Finding("mixed-units", f"{message}: {some(names, 3)}. Export all in one unit.", names)
 
 
 def _confined_classes(samples: Samples) -> Iterator[Finding]:

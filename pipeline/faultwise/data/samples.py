@@ -33,6 +33,7 @@ class Entry:
     form: str
     channels: list[str]
     size: int  # values
+    lowest: float
     traits: dict[str, str | float]
     fingerprint: np.ndarray
     sample: Sample | None
@@ -142,7 +143,14 @@ def read_entries(
         digest = hashlib.sha256(np.ascontiguousarray(sample.values).data).hexdigest()
         kept = sample if size <= KEPT_BYTES else None
         traits = sample.traits | {"file format": getattr(source, "suffix", "").lower()}
-        about = (sample.form, sample.channels, sample.values.size, traits, sample.fingerprint())
+        about = (
+            sample.form,
+            sample.channels,
+            sample.values.size,
+            float(sample.values.min()),
+            traits,
+            sample.fingerprint(),
+        )
         entries.append(Entry(listing.names[row], source, row, digest, *about, kept))
     return entries, left_out
 
