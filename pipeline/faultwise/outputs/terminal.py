@@ -15,6 +15,8 @@ class Terminal(Tracker):
         # Without markup, a file named [red] stays text.
         self.out = Console(markup=False, highlight=False, emoji=False)
         self.err = Console(markup=False, highlight=False, emoji=False, stderr=True)
+        if not self.out.is_terminal:
+            self.out.width = 200  # a log file has no edge to wrap at
 
     def steps(self, items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
         if not self.err.is_terminal:
