@@ -11,13 +11,17 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from sklearn.metrics import average_precision_score, balanced_accuracy_score, roc_auc_score
 
+from faultwise.decision.metrics import resampled
+
+FEWEST_GROUPS = 4  # with fewer, intervals resample single samples
 HERE = Path(__file__).resolve().parent
 FAULTWISE = [sys.executable, "-m", "faultwise"]
 Result = dict[str, Any]
@@ -53,13 +57,29 @@ def run_peers(train: Path, test: Path, images: bool, size: str | None) -> Iterat
     yield from map(json.loads, subprocess.check_output(command, text=True).splitlines())
 
 
-def figures(result: Result, truth: pd.Series) -> dict[str, str]:
+def _with_interval(metric: Callable[..., float], truth: pd.Series, answers: Any, groups: np.ndarray) -> str:
+    def statistic(weights: np.ndarray) -> float:
+        kept = weights > 0
+        complete = truth[kept].nunique() == truth.nunique()
+        return (
+            metric(truth[kept], np.asarray(answers)[kept], sample_weight=weights[kept])
+            if complete
+            else np.nan
+        )
+
+    return "{value:.3f} ({low:.3f} to {high:.3f})".format(**resampled(statistic, groups))
+
+
+def figures(result: Result, listed: pd.DataFrame) -> dict[str, str]:
+    truth, groups = listed.label, pd.factorize(listed.get("group", listed.path))[0]
+    if groups.max() + 1 < FEWEST_GROUPS:
+        groups = np.arange(len(groups))
     fault, row = truth != "good", {"Method": result["method"]}
     if "scores" in result and not fault.all():
-        row["AUROC"] = f"{roc_auc_score(fault, result['scores']):.3f}"
+        row["AUROC"] = _with_interval(roc_auc_score, fault, result["scores"], groups)
         row["AP"] = f"{average_precision_score(fault, result['scores']):.3f}"
     if "labels" in result:
-        row["Balanced accuracy"] = f"{balanced_accuracy_score(truth, result['labels']):.3f}"
+        row["Balanced accuracy"] = _with_interval(balanced_accuracy_score, truth, result["labels"], groups)
     if "passed" in result and not fault.all():
         row["Escapes"], row["Good passed"] = (
             f"{result['passed'][rows].mean():.1%}" for rows in (fault, ~fault)
@@ -108,7 +128,7 @@ def main() -> None:
                 run_faultwise(train, test, preset, settings) for preset in arguments.presets.split(",")
             ]
             results += [] if arguments.no_peer else run_peers(train, test, images, arguments.peer_size)
-            rows += [{"Data": name} | figures(result, truth) for result in results]
+            rows += [{"Data": name} | figures(result, listed) for result in results]
     arguments.out.parent.mkdir(parents=True, exist_ok=True)
     arguments.out.write_text(markdown(rows), encoding="utf-8")
     print(markdown(rows))
