@@ -149,5 +149,5 @@ class Config(Section):
 PRESETS: dict[str, dict[str, Any]] = {
     "fast": {"network.depth": 0, "training.views": 2},
     "default": {},
-    "best": {"network.depth": 3, "training.epochs": 12, "training.views": 8, "ensemble.members": 10},
+    "best": {"training.patience": 0, "training.views": 8, "ensemble.members": 10},
 }
