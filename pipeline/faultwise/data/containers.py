@@ -52,7 +52,8 @@ def read_matlab(path: Path, select: list[str]) -> Sheet | np.ndarray:
     else:
         shapes = [shape for _, shape, _ in whosmat(path)]
     check_values(sum(map(math.prod, shapes)))
-    variables = dict(_leaves(pymatreader.read_mat(path)))
+    # Sorted, since for version 7.3 the reader's order differs from one process to the next.
+    variables = dict(sorted(_leaves(pymatreader.read_mat(path)), key=lambda leaf: leaf[0]))
     # Exports often number their variables after the file, as in X097_DE_time.
     numbers = {found[0] for name in variables if (found := re.match(r"[A-Za-z]*\d+_(?=.)", name))}
     if len(numbers) == 1:
