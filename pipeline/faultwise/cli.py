@@ -94,7 +94,7 @@ def predict(
 ) -> int:
     """Say pass, review or reject for each input."""
     from faultwise import api
-    from faultwise.files import replacing
+    from faultwise.files import write_whole
     from faultwise.outputs.batch import Batch
     from faultwise.outputs.spreadsheet import check_replaceable, write_csv
 
@@ -110,8 +110,7 @@ def predict(
     if drift := batch.watch.warning():
         terminal.note(drift)
     if report:
-        with replacing(out.with_suffix(".html")) as draft:
-            draft.write_bytes(batch.report())
+        write_whole(out.with_suffix(".html"), batch.report())
         terminal.note(f"The review queue is in {out.with_suffix('.html')}.")
     return SOME_UNUSED if counts["error"] else 0
 

@@ -94,6 +94,10 @@ class Training(Section):
     pretraining: Annotated[Literal["none", "masked", "contrastive"], AnyCase] = "none"
     pretraining_epochs: int = Field(default=5, ge=1)
 
+    @property
+    def views_used(self) -> int:
+        return self.views if self.augment else 1
+
 
 class Ensemble(Section):
     members: int = Field(default=5, ge=1, le=50)

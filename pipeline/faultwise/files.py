@@ -38,6 +38,11 @@ def replacing(path: Path) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
+def write_whole(path: Path, content: bytes) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(content)
+
+
 @contextmanager
 def building(folder: Path) -> Iterator[Path]:
     """Yield a folder to fill, which becomes `folder`, absent or empty, once the block has succeeded."""

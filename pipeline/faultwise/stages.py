@@ -11,7 +11,7 @@ from faultwise.config import Config
 from faultwise.data.audit import audit_for_training
 from faultwise.data.classes import Classes
 from faultwise.data.samples import Samples
-from faultwise.data.splits import Fold, split
+from faultwise.data.splits import Fold, held_rows, split
 from faultwise.decision.calibration import Calibration
 from faultwise.decision.drift import Vitals
 from faultwise.decision.metrics import contributions, measure
@@ -69,7 +69,7 @@ def train(
     samples = audit_for_training(samples, tracker)
     classes, members = samples.classes, config.ensemble.members
     folds = split(samples.labels, samples.groups, classes.names, members, config.seed)
-    held, seeds = np.concatenate([fold.held for fold in folds]), member_seeds(config.seed, len(folds))
+    held, seeds = held_rows(folds), member_seeds(config.seed, len(folds))
     labels, groups = samples.labels[held], samples.groups[held]
     check_supported(labels, classes, config.decision)
 
@@ -109,15 +109,14 @@ def run_trunk(samples: Samples, augmentation: Augmentation, config: Config, trac
     device = pick_device(config.training.device)
     torch.manual_seed(config.seed)  # for a backbone that is not pretrained
     backbone = pretrained_backbone(config.network, list(augmentation.pictures(samples[0], 0, 0).shape[1:]))
-    views = config.training.views if config.training.augment else 1
-    return Features(samples, augmentation, backbone, views, device, tracker)
+    return Features(samples, augmentation, backbone, config.training.views_used, device, tracker)
 
 
 def describe(
     samples: Samples, augmentation: Augmentation, config: Config, tracker: Tracker
 ) -> dict[str, np.ndarray]:
     """By family: views × samples × descriptors."""
-    views = config.training.views if config.training.augment and augmentation.changes_measurements else 1
+    views = config.training.views_used if augmentation.changes_measurements else 1
     preparation = augmentation.preparation
     described = [
         stack_descriptors(

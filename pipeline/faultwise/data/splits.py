@@ -1,6 +1,7 @@
 """The fold that each member holds out."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +20,11 @@ class Fold:
     held: np.ndarray
 
 
+def held_rows(folds: Sequence[Fold]) -> np.ndarray:
+    """The order of all out-of-fold results."""
+    return np.concatenate([fold.held for fold in folds])
+
+
 def split(labels: np.ndarray, groups: np.ndarray, names: list[str], members: int, seed: int) -> list[Fold]:
     """Stratified folds that keep groups whole. There are fewer than `members` if a class is scarce."""
     spread = [len(np.unique(groups[labels == label])) for label in range(len(names))]
@@ -32,7 +38,7 @@ def split(labels: np.ndarray, groups: np.ndarray, names: list[str], members: int
             folds = [Fold(*pair) for pair in splitter.split(labels, labels, groups)]
         folds.sort(key=lambda fold: -len(np.unique(labels[fold.held])))
         folds = folds[:members]
-        every_class = [np.concatenate([fold.held for fold in folds]), *(fold.fit for fold in folds)]
+        every_class = [held_rows(folds), *(fold.fit for fold in folds)]
         if len(folds[-1].held) and all(len(np.unique(labels[rows])) == len(names) for rows in every_class):
             return folds
     raise InputError(

@@ -9,7 +9,7 @@ from typing import Any
 
 from faultwise.data.reading import Source, read
 from faultwise.decision.drift import Watch
-from faultwise.files import replacing
+from faultwise.files import write_whole
 from faultwise.model import Model
 
 QUEUE, GALLERY = 500, 8
@@ -33,8 +33,9 @@ class Batch:
                     push(worst, (2 if row["error"] else row["p_fault"], -number, row, source))
                 if self.heatmaps and not row["error"]:
                     name = re.sub(r"[^\w-]", "_", Path(row["path"]).stem)[:80]
-                    with replacing(self.heatmaps / f"{number:05}-{row['decision']}-{name}.png") as draft:
-                        draft.write_bytes(self._drawn(row, source))
+                    write_whole(
+                        self.heatmaps / f"{number:05}-{row['decision']}-{name}.png", self._drawn(row, source)
+                    )
                 yield row
 
     def report(self) -> bytes:

@@ -52,10 +52,9 @@ def about(trained: Trained, digest: str, config: Config) -> dict[str, Any]:
 
 def attachments(trained: Trained, config: Config) -> dict[str, bytes]:
     samples, held_out, policy = trained.samples, trained.held_out, trained.model.policy
-    views = config.training.views if config.training.augment else 1
     files = {
         "config.yaml": to_yaml(config).encode(),
-        "augmentation.png": plots.augmentation(samples, trained.augmentation, views),
+        "augmentation.png": plots.augmentation(samples, trained.augmentation, config.training.views_used),
         "learning-curves.png": plots.learning_curves(trained.tuned.history),
         "calibration.png": plots.calibration(held_out, policy),
         "confusion.png": plots.confusion(held_out, samples.classes.names),

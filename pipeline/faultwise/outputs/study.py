@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from faultwise.config import Config
-from faultwise.files import replacing
+from faultwise.files import write_whole
 from faultwise.outputs import record
 from faultwise.outputs.spreadsheet import write_csv
 from faultwise.outputs.study_report import study_files
@@ -48,8 +48,7 @@ class Study:
         """The files also go to the first run, that of the recipe as given."""
         self.rows = rows
         for name, content in files.items():
-            with replacing(self.folder / name) as draft:
-                draft.write_bytes(content)
+            write_whole(self.folder / name, content)
         if rows[0]["run_id"]:
             run = Run(self.name, self.tracker, run_id=rows[0]["run_id"])
             run.artifacts(files)

@@ -10,7 +10,7 @@ import numpy as np
 from faultwise.config import Arm, Config
 from faultwise.decision.calibration import balancing_weights
 from faultwise.errors import InputError
-from faultwise.files import replacing
+from faultwise.files import write_whole
 from faultwise.settings import digest, flatten
 from faultwise.studies.comparison import Answers, Scoring, difference, score
 from faultwise.studies.trials import Outcome, Trials
@@ -90,6 +90,5 @@ def _row(trials: Trials, arm: Arm, config: Config, open_run: OpenRun) -> Row:
     except Exception as error:
         return row | {"status": "failed", "error": str(error) or type(error).__name__, "run_id": run.run_id}
     row |= figures | {"verdict": verdict, "status": "finished", "run_id": run.run_id}
-    with replacing(path) as draft:
-        draft.write_text(json.dumps(row), encoding="utf-8")
+    write_whole(path, json.dumps(row).encode())
     return row

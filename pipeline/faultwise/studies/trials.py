@@ -11,9 +11,9 @@ import safetensors.numpy
 from faultwise import stages
 from faultwise.config import Config
 from faultwise.data.samples import Samples
-from faultwise.data.splits import SINGLE_MEMBER_FOLDS, split
+from faultwise.data.splits import SINGLE_MEMBER_FOLDS, held_rows, split
 from faultwise.errors import InputError
-from faultwise.files import replacing
+from faultwise.files import write_whole
 from faultwise.settings import flatten
 from faultwise.tracker import Tracker
 from faultwise.training.checkpoint import work_key
@@ -47,7 +47,7 @@ class Trials:
         self.samples, self.base, self.work = samples, base, folder / WORK
         members = base.ensemble.members if base.ensemble.members > 1 else SINGLE_MEMBER_FOLDS
         self.folds = split(samples.labels, samples.groups, samples.classes.names, members, base.seed)
-        held = np.concatenate([fold.held for fold in self.folds])
+        held = held_rows(self.folds)
         self.labels, self.groups = samples.labels[held], samples.groups[held]
         self.fold_of = np.repeat(np.arange(len(self.folds)), [len(fold.held) for fold in self.folds])
         self._trunk: tuple[str, Features] | None = None
@@ -72,8 +72,7 @@ class Trials:
                 "facts": facts | {"seconds": time.perf_counter() - began},
             }
             arrays = {"logits": np.ascontiguousarray(tuned.logits)}
-            with replacing(path) as draft:
-                draft.write_bytes(safetensors.numpy.save(arrays, {"about": json.dumps(about)}))
+            write_whole(path, safetensors.numpy.save(arrays, {"about": json.dumps(about)}))
         with safetensors.safe_open(path, "np") as file:
             return Outcome(file.get_tensor("logits"), **json.loads(file.metadata()["about"]))
 

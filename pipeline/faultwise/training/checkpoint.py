@@ -15,7 +15,7 @@ from faultwise import __version__
 from faultwise.config import Config
 from faultwise.data import tables
 from faultwise.data.samples import Samples
-from faultwise.files import replacing
+from faultwise.files import write_whole
 from faultwise.settings import digest
 from faultwise.training.learner import Learner
 
@@ -41,8 +41,7 @@ class Checkpoint:
                 tensors |= {
                     f"{number}/{part}/{name}": t.cpu().contiguous().clone() for name, t in state.items()
                 }
-        with replacing(self.path) as draft:
-            draft.write_bytes(save(tensors, {"key": self.key, "epochs": json.dumps(epochs)}))
+        write_whole(self.path, save(tensors, {"key": self.key, "epochs": json.dumps(epochs)}))
 
     def restore(self, learners: Sequence[Learner]) -> tuple[list[Tensors], list[dict[str, float]]]:
         """Each member's best weights and the finished epochs' metrics, or nothing."""

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.ensemble import ExtraTreesClassifier
 
 from faultwise.data.samples import Samples
-from faultwise.data.splits import Fold
+from faultwise.data.splits import Fold, held_rows
 from faultwise.network.forests import Forests
 from faultwise.network.linear import Linear, standardise
 from faultwise.ranking import macro_auroc
@@ -21,7 +21,7 @@ def fit_committees(
     name: str, views: np.ndarray, samples: Samples, folds: Sequence[Fold], seeds: Sequence[int]
 ) -> Iterator[tuple[str, Forests | Linear, np.ndarray]]:
     """Each kind of member, with its title and out-of-fold logits, from views × samples × descriptors."""
-    plain, held = views[0], np.concatenate([fold.held for fold in folds])
+    plain, held = views[0], held_rows(folds)
     labels, usual = samples.labels, np.median(plain[samples.reference], axis=0)
     centre, spread = plain.mean(0), plain.std(0)
     spread = np.where(spread > 1e-6, spread, np.inf)
