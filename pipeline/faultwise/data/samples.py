@@ -29,7 +29,7 @@ class Entry:
     name: str
     source: Source
     row: int  # in the listing
-    digest: str  # of the values, so that it survives saving in another format
+    digest: str
     form: str
     channels: list[str]
     size: int  # values
@@ -112,6 +112,11 @@ def load_samples(listing: Listing, settings: Data, tracker: Tracker) -> Samples:
     return Samples(listing, settings, classes, entries, labels, groups, left_out)
 
 
+def digest_of(sample: Sample) -> str:
+    """Of the values, so that it survives renaming and saving in another format."""
+    return hashlib.sha256(np.ascontiguousarray(sample.values).data).hexdigest()
+
+
 def mixed_forms(samples: Samples) -> Finding | None:
     forms = Counter(entry.form for entry in samples.entries).most_common()
     names = {form: [entry.name for entry in samples.entries if entry.form == form] for form, _ in forms}
@@ -140,7 +145,6 @@ def read_entries(
             left_out.append((listing.names[row], str(error)))
             continue
         size += sample.values.nbytes
-        digest = hashlib.sha256(np.ascontiguousarray(sample.values).data).hexdigest()
         kept = sample if size <= KEPT_BYTES else None
         traits = sample.traits | {"file format": getattr(source, "suffix", "").lower()}
         about = (
@@ -151,7 +155,7 @@ def read_entries(
             traits,
             sample.fingerprint(),
         )
-        entries.append(Entry(listing.names[row], source, row, digest, *about, kept))
+        entries.append(Entry(listing.names[row], source, row, digest_of(sample), *about, kept))
     return entries, left_out
 
 
