@@ -16,7 +16,7 @@ from faultwise.config import Data
 from faultwise.data.classes import Classes
 from faultwise.data.inputs import cut_logs, list_inputs
 from faultwise.data.logs import Span
-from faultwise.data.reading import SUFFIXES, Sample, Source, read
+from faultwise.data.reading import Sample, Source, read
 from faultwise.decision.calibration import Calibration
 from faultwise.decision.drift import Vitals, Watch
 from faultwise.decision.novelty import Novelty
@@ -120,12 +120,12 @@ class Model:
         scores = ["p_fault", *self._class_columns, "uncertainty", "disagreement", "novelty"]
         return ["path", "decision", "reason", "label", *scores, "model_id", "error"]
 
-    def inputs(self, inputs: Any) -> Iterator[tuple[str, Source]]:
+    def inputs(self, inputs: Any, passed_over: list[Path] | None = None) -> Iterator[tuple[str, Source]]:
         if "path" in getattr(inputs, "columns", ()):
             inputs = inputs["path"]
         if isinstance(inputs, np.ndarray) and inputs.dtype.kind in "iuf" and self.preparation.is_one(inputs):
             inputs = [inputs]
-        return cut_logs(list_inputs(inputs, SUFFIXES[str(self.reading.kind)]), self.reading)
+        return cut_logs(list_inputs(inputs, str(self.reading.kind), passed_over), self.reading)
 
     def score(self, inputs: Iterable[tuple[str, Source]]) -> Iterator[Scored]:
         """Streams: one batch is read while the members judge the one before."""

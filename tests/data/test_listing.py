@@ -71,7 +71,7 @@ def test_class_folders_ignore_clutter():
 def test_inputs_keep_their_order_and_spelling():
     touch("d/b.png", "d/a/c.png")
     Path("t.csv").write_text("path\n./d/b.png\n")
-    names = [name for name, _ in list_inputs(["./z.png", "t.csv", "d"], {".png"})]
+    names = [name for name, _ in list_inputs(["./z.png", "t.csv", "d"], "image")]
     assert names == ["./z.png", "./d/b.png", str(Path("d/b.png")), str(Path("d/a/c.png"))]
 
 

@@ -1,7 +1,7 @@
 """Which samples INPUT names, in order."""
 
 import csv
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,12 +13,15 @@ from faultwise.data import tables
 from faultwise.data.folders import label_table, walk
 from faultwise.data.listing import table_rows
 from faultwise.data.logs import Span
-from faultwise.data.reading import Source, read_log
+from faultwise.data.reading import SUFFIXES, Source, read_log
 from faultwise.errors import InputError, UnusableSample
 
 
-def list_inputs(inputs: Any, suffixes: Collection[str]) -> Iterator[tuple[str, Source]]:
+def list_inputs(
+    inputs: Any, kind: str, passed_over: list[Path] | None = None
+) -> Iterator[tuple[str, Source]]:
     """INPUT: files, folders, tables of paths and arrays, as pairs of name and source."""
+    suffixes = SUFFIXES[kind]
     for position, given in enumerate([inputs] if isinstance(inputs, str | Path) else inputs):
         if not isinstance(given, str | Path):
             yield f"array {position}", given

@@ -11,7 +11,7 @@ from torch import nn
 
 from faultwise.config import Config
 from faultwise.data.inputs import list_inputs
-from faultwise.data.reading import SUFFIXES, Source, read
+from faultwise.data.reading import Source, read
 from faultwise.errors import InputError, UnusableSample
 from faultwise.network.backbone import Backbone
 from faultwise.network.devices import channels_last, place, repeatable
@@ -67,7 +67,7 @@ def pretrain(features: Features, config: Config, tracker: Tracker) -> Backbone:
 
 def _unlabelled(given: str | None, features: Features, tracker: Tracker) -> list[Source]:
     settings, usable = features.samples.settings, []
-    for name, source in list_inputs(given or [], SUFFIXES[str(settings.kind)]):
+    for name, source in list_inputs(given or [], str(settings.kind)):
         try:
             features.augmentation.preparation.check(read(source, settings))
             usable.append(source)
