@@ -11,7 +11,7 @@ from PIL import Image, ImageSequence, UnidentifiedImageError
 from faultwise.config import Data
 from faultwise.data.containers import optional
 from faultwise.data.images import CELSIUS, Frame, to_frame
-from faultwise.data.limits import MAX_VALUES, check_values
+from faultwise.data.limits import MAX_VALUES, check_shape
 from faultwise.errors import UnusableSample
 
 SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp"}
@@ -21,9 +21,9 @@ MAKE = 0x010F  # the EXIF tag
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
 
 
-def read_picture(path: Path, settings: Data) -> Frame:
+def read_picture(path: Path, settings: Data, most_values: int) -> Frame:
     raw = path.read_bytes()
-    pages, maker = _survey(raw)
+    pages, maker = _survey(raw, most_values)
     if maker and settings.select != ["palette"]:
         if maker != "FLIR":
             raise UnusableSample(
@@ -41,7 +41,7 @@ def read_picture(path: Path, settings: Data) -> Frame:
     return to_frame(decoded[0][..., ::-1] if decoded[0].ndim == 3 else decoded[0], settings)
 
 
-def _survey(raw: bytes) -> tuple[list[int], str]:
+def _survey(raw: bytes, most_values: int) -> tuple[list[int], str]:
     """From the headers alone: the pages of full size, and the maker if the file is radiometric."""
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(io.BytesIO(raw)) as image:
@@ -50,7 +50,7 @@ def _survey(raw: bytes) -> tuple[list[int], str]:
                 if image.format == "TIFF"
                 else [image.width * image.height]
             )
-            check_values(max(areas))
+            check_shape((image.height, image.width), most_values)
             return [page for page, area in enumerate(areas) if area == max(areas)], _thermal_maker(image)
     except Image.DecompressionBombError:
         raise UnusableSample(f"more than the limit of {MAX_VALUES:,} pixels") from None

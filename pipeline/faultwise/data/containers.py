@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from faultwise.data.limits import MIN_SAMPLES, check_values
+from faultwise.data.limits import MIN_SAMPLES, check_shape, check_values
 from faultwise.data.sheet import Sheet, from_array
 from faultwise.errors import UnusableSample, some
 
@@ -30,7 +30,7 @@ def optional(module: str, extra: str) -> Any:
         ) from None
 
 
-def read_tdms(path: Path, select: list[str]) -> Sheet | np.ndarray:
+def read_tdms(path: Path, select: list[str], most_values: int) -> Sheet | np.ndarray:
     with optional("nptdms", "tdms").TdmsFile.open(path) as file:
         channels = {f"{group.name}/{one.name}": one for group in file.groups() for one in group.channels()}
         chosen = _choose({name: (len(one),) for name, one in channels.items()}, select)
@@ -41,7 +41,7 @@ def read_tdms(path: Path, select: list[str]) -> Sheet | np.ndarray:
         return _assemble({name: channels[name][:] for name in chosen}, {"dt": step} if step else {})
 
 
-def read_matlab(path: Path, select: list[str]) -> Sheet | np.ndarray:
+def read_matlab(path: Path, select: list[str], most_values: int) -> Sheet | np.ndarray:
     import h5py
     import pymatreader
     from scipy.io import whosmat
@@ -50,10 +50,11 @@ def read_matlab(path: Path, select: list[str]) -> Sheet | np.ndarray:
         with h5py.File(path) as file:
             if _points_elsewhere(file):  # MATLAB never writes such a file, and its reader would follow
                 raise UnusableSample("it refers to other files")
-            shapes = [dataset.shape for dataset in _datasets(file).values()]
+            shapes = {name: dataset.shape[::-1] for name, dataset in _datasets(file).items()}
     else:
-        shapes = [shape for _, shape, _ in whosmat(path)]
-    check_values(sum(map(math.prod, shapes)))
+        shapes = {name: shape for name, shape, _ in whosmat(path)}
+    check_values(sum(map(math.prod, shapes.values())))
+    _check_shapes(shapes, select, most_values)
     # Sorted, since for version 7.3 the reader's order differs from one process to the next.
     variables = dict(sorted(_leaves(pymatreader.read_mat(path)), key=lambda leaf: leaf[0]))
     # Exports often number their variables after the file, as in X097_DE_time.
@@ -64,26 +65,29 @@ def read_matlab(path: Path, select: list[str]) -> Sheet | np.ndarray:
     return _from_variables(variables, select)
 
 
-def read_hdf5(path: Path, select: list[str]) -> Sheet | np.ndarray:
+def read_hdf5(path: Path, select: list[str], most_values: int) -> Sheet | np.ndarray:
     import h5py
 
     with h5py.File(path) as file:
         datasets = _datasets(file)
         holders = [file, *(dataset.parent for dataset in datasets.values())]
         chosen = _choose({name: d.shape for name, d in datasets.items() if d.dtype.kind in "iuf"}, select)
+        _check_shapes({name: datasets[name].shape for name in chosen}, select, most_values)
         scalars = {name: d[()] for name, d in datasets.items() if d.size == 1}
         for holder in [*holders, *(datasets[name] for name in chosen)]:
             scalars |= dict(holder.attrs)
         return _assemble({name: datasets[name][()] for name in chosen}, scalars)
 
 
-def read_npz(path: Path, select: list[str]) -> Sheet | np.ndarray:
+def read_npz(path: Path, select: list[str], most_values: int) -> Sheet | np.ndarray:
     _check_unpacked_size(path)
     with np.load(path, allow_pickle=False) as file:
+        shapes = {name: _declared_shape(file.zip, f"{name}.npy") for name in file}
+        _check_shapes(shapes, select, most_values)
         return _from_variables(dict(file), select)
 
 
-def read_parquet(path: Path, select: list[str]) -> Sheet:
+def read_parquet(path: Path, select: list[str], most_values: int) -> Sheet:
     import pyarrow.parquet
 
     with pyarrow.parquet.ParquetFile(path) as file:
@@ -213,12 +217,24 @@ def _points_elsewhere(file: Any) -> bool:
     return bool(file.visititems_links(foreign))
 
 
+def _check_shapes(shapes: Mapping[str, tuple[int, ...]], select: list[str], most_values: int) -> None:
+    for name in matching(list(shapes), select):
+        check_shape(shapes[name], most_values)
+
+
+def _declared_shape(archive: zipfile.ZipFile, member: str) -> tuple[int, ...]:
+    npy = np.lib.format
+    with archive.open(member) as file:
+        header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+        return header(file)[0]
+
+
 def _check_unpacked_size(path: Path) -> None:
     with zipfile.ZipFile(path) as archive:
         check_values(sum(member.file_size for member in archive.infolist()) // 8)
 
 
-READERS: dict[str, Callable[[Path, list[str]], Sheet | np.ndarray]] = {
+READERS: dict[str, Callable[[Path, list[str], int], Sheet | np.ndarray]] = {
     ".tdms": read_tdms,
     ".mat": read_matlab,
     ".npz": read_npz,

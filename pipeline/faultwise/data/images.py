@@ -1,12 +1,13 @@
 """Images, read with their values kept."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cv2
 import numpy as np
 
 from faultwise.config import Data
+from faultwise.data.hot_spots import hides_hot_spot
 from faultwise.data.limits import LARGEST, MIN_SIDE, check_values
 from faultwise.errors import UnusableSample
 
@@ -23,6 +24,7 @@ class Frame:
     unit: str
     depth: str  # as stored: "8-bit", "16-bit" or "float"
     faulty: np.ndarray | None = None  # dead, stuck and NaN pixels
+    over_range: bool = False  # some of those may be a hot spot that the camera could not measure
 
     def repaired(self) -> "Frame":
         """With each faulty pixel as the mean of its sound neighbours."""
@@ -38,7 +40,7 @@ class Frame:
             raise UnusableSample(
                 f"an area over {2 * REPAIR_REACH} pixels across holds no numbers, and could hide a defect"
             )
-        return Frame(values, self.unit, self.depth)
+        return replace(self, values=values, faulty=None)
 
     @property
     def form(self) -> str:
@@ -68,7 +70,7 @@ class Frame:
     def facts(self) -> dict[str, Any]:
         values = self.values
         shape = dict(zip(("height", "width", "channels"), values.shape, strict=True))
-        values = values[np.isfinite(values)]
+        values = values[abs(values) < LARGEST]
         levels = {"min": values.min(), "mean": values.mean(dtype=np.float64), "max": values.max()}
         rounded = {name: float(f"{level:.8g}") for name, level in levels.items()}
         return {
@@ -78,6 +80,7 @@ class Frame:
             "unit": self.unit,
             "depth": self.depth,
             "repaired_pixels": int(np.sum(self.faulty is not None and self.faulty)),
+            "over_range": self.over_range,
         }
 
 
@@ -98,9 +101,10 @@ def to_frame(pixels: np.ndarray, settings: Data) -> Frame:
     floating = pixels.dtype.kind == "f"
     depth, unit = ("float", CELSIUS) if floating else (f"{8 * pixels.itemsize}-bit", COUNTS)
     faulty = None if depth == "8-bit" else _faulty(values)
+    over_range = faulty is not None and _is_over_range(values, faulty)
     if settings.scale or settings.offset:
         values, unit = values * (settings.scale or 1) + settings.offset, CELSIUS
-    return Frame(values, unit, depth, faulty)
+    return Frame(values, unit, depth, faulty, over_range)
 
 
 def _faulty(values: np.ndarray) -> np.ndarray | None:
@@ -120,6 +124,13 @@ def _faulty(values: np.ndarray) -> np.ndarray | None:
     ):
         faulty |= extreme & (_sum_around(extreme.astype(np.float32)) <= most)
     return faulty
+
+
+def _is_over_range(values: np.ndarray, faulty: np.ndarray) -> bool:
+    if (abs(values) >= LARGEST).any():
+        return True
+    blank = faulty & (np.isnan(values) | (values == NO_DATA) | (values == FULL_SCALE))
+    return hides_hot_spot(np.where(faulty, 0, values).mean(2), ~faulty.any(2), blank.any(2))
 
 
 def _sum_around(values: np.ndarray) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Limits on one sample, well above real use. They are checked on what a file declares, before it is read."""
 
+import math
+
 from faultwise.errors import UnusableSample
 
 MAX_VALUES = 50_000_000  # pixels of an image, or channels × samples of a recording
@@ -12,3 +14,13 @@ LARGEST = 1e30  # instruments write 9.9e37 for "no reading"
 def check_values(count: int) -> None:
     if count > MAX_VALUES:
         raise UnusableSample(f"{count:,} values, and the limit is {MAX_VALUES:,}")
+
+
+def check_shape(shape: tuple[int, ...], most_values: int = MAX_VALUES) -> None:
+    """A pixel counts once, whatever its colours. A model lowers `most_values` to suit its own frames."""
+    sides = shape[:2] if shape[2:] in ((3,), (4,)) else shape
+    check_values(math.prod(sides))
+    if math.prod(sides) > most_values:
+        raise UnusableSample(
+            f"a frame of {' × '.join(map(str, sides))} pixels, which is far larger than the model's frames"
+        )

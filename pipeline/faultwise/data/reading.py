@@ -13,7 +13,7 @@ from faultwise.config import Data, Kind
 from faultwise.data import cameras, containers, images
 from faultwise.data.delimited import Block, read_block
 from faultwise.data.images import Frame
-from faultwise.data.limits import MAX_TEXT_BYTES, MIN_SAMPLES, check_values
+from faultwise.data.limits import MAX_TEXT_BYTES, MAX_VALUES, MIN_SAMPLES, check_shape, check_values
 from faultwise.data.logs import Log, Span
 from faultwise.data.sheet import Sheet, from_array, from_block
 from faultwise.data.signals import Recording, to_recording
@@ -28,9 +28,10 @@ EITHER = TEXT | {".npy", ".xlsx", *containers.READERS}
 SUFFIXES = {"image": cameras.SUFFIXES | EITHER, "signal": AUDIO | EITHER}
 
 
-def read(source: Source, settings: Data) -> Sample:
+def read(source: Source, settings: Data, most_values: int = MAX_VALUES) -> Sample:
+    """A frame of over `most_values` pixels is refused, before it is decoded if its file declares a size."""
     with reading("a sample"):
-        return _as_stored(source, settings).repaired()
+        return _as_stored(source, settings, most_values).repaired()
 
 
 def read_log(path: Path, settings: Data) -> Log:
@@ -48,12 +49,14 @@ def _log(path: Path, changed: int, settings_json: str) -> Log:
     return Log.of(_sheet(content), settings.rate_hz)
 
 
-def _as_stored(source: Source, settings: Data) -> Sample:
-    content = _content(source, settings)
+def _as_stored(source: Source, settings: Data, most_values: int = MAX_VALUES) -> Sample:
+    content = _content(source, settings, MAX_VALUES if settings.kind == "signal" else most_values)
     if (settings.kind or _kind_of(content)) == "image":
         if isinstance(content, Sheet):
             raise UnusableSample("a recording, not an image")
-        return content if isinstance(content, Frame) else images.to_frame(_matrix(content), settings)
+        if isinstance(content, Frame):
+            return content
+        return images.to_frame(_numbers(_matrix(content), most_values), settings)
     if isinstance(content, Frame):
         raise UnusableSample("an image, not a recording")
     return to_recording(_sheet(content), settings)
@@ -86,27 +89,27 @@ def inspect_file(path: Path, settings: Data) -> dict[str, Any]:
         raise InputError(f"{path}: {error}.") from None
 
 
-def _content(source: Source, settings: Data) -> Content:
+def _content(source: Source, settings: Data, most_values: int = MAX_VALUES) -> Content:
     if isinstance(source, Span):
         return read_log(source.path, settings).cut(source)
     if not isinstance(source, Path):
         with reading("an array"):
-            return _numbers(np.asarray(source))
+            return _numbers(np.asarray(source), most_values)
     suffix = source.suffix.lower()
     with reading(f"a {suffix} file"):
         size = source.stat().st_size
         if not size:
             raise UnusableSample("the file is empty")
         if suffix == ".npy":
-            return _numbers(np.load(source, mmap_mode="r", allow_pickle=False))
+            return _numbers(np.load(source, mmap_mode="r", allow_pickle=False), most_values)
         if suffix in AUDIO:
             return _audio(source)
         if suffix in containers.READERS:
-            return containers.READERS[suffix](source, settings.select)
+            return containers.READERS[suffix](source, settings.select, most_values)
         if suffix == ".xlsx":
             return _workbook(source, settings)
         if suffix in cameras.SUFFIXES or (suffix not in TEXT and settings.kind == "image"):
-            return cameras.read_picture(source, settings)
+            return cameras.read_picture(source, settings, most_values)
         if size > MAX_TEXT_BYTES:
             raise UnusableSample(f"{size >> 20} MB of text, and the limit is {MAX_TEXT_BYTES >> 20} MB")
         return read_block(decode(source.read_bytes()), settings.decimal)
@@ -130,10 +133,10 @@ def _workbook(path: Path, settings: Data) -> Block:
     return blocks.popitem()[1]
 
 
-def _numbers(array: np.ndarray) -> np.ndarray:
+def _numbers(array: np.ndarray, most_values: int) -> np.ndarray:
     if array.dtype.kind not in "iuf":
         raise UnusableSample(f"holds {array.dtype}, not numbers")
-    check_values(array.size // (3 if array.shape[2:] == (3,) else 1))
+    check_shape(array.shape, most_values)
     return array
 
 
