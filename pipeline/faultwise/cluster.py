@@ -17,6 +17,8 @@ from faultwise.model import BATCH_SAMPLES, Model, Scored
 from faultwise.streams import ahead, batched
 
 RETRIES = 5  # of a task whose worker has died
+# Ray shows a machine's GPUs to the tasks that ask for none, and they would all crowd onto the first.
+NO_GPU: dict[str, Any] = {"runtime_env": {"env_vars": {"CUDA_VISIBLE_DEVICES": ""}}}
 _held: dict[str, Any] = {}  # in a worker: what it last built, so that its next task need not
 
 
@@ -25,15 +27,18 @@ class Cluster:
 
     def __init__(self, ray: Any) -> None:
         self.ray = ray
-        self.cores = max(1, int(ray.cluster_resources().get("CPU", 1)))
+        resources = ray.cluster_resources()
+        self.cores, self.has_gpu = max(1, int(resources.get("CPU", 1))), resources.get("GPU", 0) >= 1
 
     def share(self, build: Callable[..., Any], *arguments: Any) -> Any:
         """A handle on `build(*arguments)`, which each worker calls once."""
         # In a list, or Ray would fetch it for every task.
         return [self.ray.put((Path.cwd(), build, arguments))]
 
-    def start(self, task: Callable[..., Any], shared: Any, *arguments: Any) -> Any:
-        return self.ray.remote(_run).options(max_retries=RETRIES).remote(task, shared, *arguments)
+    def start(self, task: Callable[..., Any], shared: Any, *arguments: Any, gpu: bool = True) -> Any:
+        """With `gpu`, the task has a GPU to itself if the cluster has any."""
+        needs = {"num_gpus": 1} if gpu and self.has_gpu else NO_GPU
+        return self.ray.remote(_run).options(max_retries=RETRIES, **needs).remote(task, shared, *arguments)
 
     def result(self, job: Any) -> Any:
         try:
@@ -49,7 +54,7 @@ class Cluster:
             replace(model, attachments={}).save(folder)
             shared = self.share(_restore, {file.name: file.read_bytes() for file in Path(folder).iterdir()})
         parts = batched(inputs, BATCH_SAMPLES)
-        for job in ahead((self.start(_score, shared, part) for part in parts), 2 * self.cores):
+        for job in ahead((self.start(_score, shared, part, gpu=False) for part in parts), 2 * self.cores):
             yield from self.result(job)
 
 
@@ -65,20 +70,33 @@ def connect(address: str | None) -> Iterator[Cluster | None]:
         raise InputError('--ray needs Ray. In the checkout, run: pip install ".[ray]"') from None
     joining = not ray.is_initialized()  # a caller's own connection is used, and left open
     if joining:
-        try:
-            if address != "auto":
-                _knock(address)
-            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
-        except (OSError, ValueError, RuntimeError) as error:
-            raise InputError(
-                f"No Ray cluster answers at {address} ({str(error).strip().partition('.')[0][:200]}). "
-                "Give the HOST:PORT that `ray start --head` prints."
-            ) from error
+        _join(ray, address)
     try:
         yield Cluster(ray)
     finally:
         if joining:
             ray.shutdown()
+
+
+def _join(ray: Any, address: str) -> None:
+    if address == "auto":
+        address = os.environ.get("RAY_ADDRESS") or address  # as Ray reads it
+    try:
+        if address != "auto":
+            _knock(address)
+        # Ray itself would wait for a node to appear on this machine, and has no public call that looks.
+        if address.startswith("ray://") or ray._private.services.find_gcs_addresses():
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+            return
+    except (OSError, ValueError, RuntimeError) as error:
+        raise InputError(
+            f"No Ray cluster answers at {address} ({str(error).strip().partition('.')[0][:200]}). "
+            "Give the HOST:PORT that `ray start --head` prints."
+        ) from error
+    raise InputError(
+        f"No Ray cluster has this machine as a node, which --ray {address} needs. Join one with "
+        "`ray start --address HOST:PORT`, or reach it from outside with --ray ray://HOST:10001."
+    )
 
 
 def _knock(address: str) -> None:

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import nn
 
 from faultwise.network.backbone import Backbone, Cut, blank_backbone
-from faultwise.network.devices import channels_last, pick_device, place, repeatable
+from faultwise.network.devices import laid_out, pick_device, place, repeatable, works
 from faultwise.network.member import Member
 
 CHUNK_VALUES = 2**18  # pictures go through in chunks that stay in the processor's cache
@@ -19,7 +19,7 @@ CHUNK_VALUES = 2**18  # pictures go through in chunks that stay in the processor
 def chunks(tensor: torch.Tensor, device: torch.device) -> Iterator[torch.Tensor]:
     values = CHUNK_VALUES * (1 if device.type == "cpu" else 16)
     for chunk in tensor.split(max(2, values // tensor[0].numel())):
-        yield channels_last(chunk.to(device).float())
+        yield laid_out(chunk.to(device).float())
 
 
 class Network(nn.Module):
@@ -37,6 +37,11 @@ class Network(nn.Module):
         features = self.trunk(pictures)
         return torch.cat([member(features) for member in self.members]), self.backbone.patches(features)
 
+    def on(self, device: str) -> "Network":
+        """Moves it to the device that training.device names or, where there is none, to the best one."""
+        place(self, pick_device(device if device != "auto" and works(device) else "auto"))
+        return self
+
     @torch.inference_mode()
     def run(self, pictures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         parts = chunks(torch.from_numpy(pictures), next(self.parameters()).device)
@@ -44,6 +49,7 @@ class Network(nn.Module):
             logits, patches = zip(*map(self, parts), strict=True)
         return torch.cat(logits, 1).cpu().numpy(), torch.cat(patches).cpu().numpy()
 
+    @repeatable()
     def evidence_maps(
         self, pictures: np.ndarray, target: np.ndarray, chosen: slice
     ) -> tuple[np.ndarray, float]:
@@ -95,5 +101,4 @@ class Network(nn.Module):
                 backbone, [Member(backbone, head, 0.0, classes, draws) for _ in range(members)], head
             )
         network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
-        place(network, pick_device())
-        return network
+        return network.on("auto")

@@ -8,7 +8,7 @@ import torch
 
 from faultwise.data.samples import Samples
 from faultwise.network.backbone import Backbone
-from faultwise.network.devices import channels_last, place, repeatable
+from faultwise.network.devices import laid_out, place, repeatable
 from faultwise.network.neural import chunks
 from faultwise.physics.interface import Augmentation
 from faultwise.streams import batched
@@ -54,7 +54,7 @@ class Features:
         """One window of each sample, in a random view."""
         views = rng.integers(self.fresh, self.views, len(indices))
         rows = self.starts[indices] + rng.integers(self.counts[indices])
-        return channels_last(self.store[views, rows].to(self.device, kind))
+        return laid_out(self.store[views, rows].to(self.device, kind))
 
     def plain(self, indices: np.ndarray) -> Iterator[torch.Tensor]:
         """Every window of the samples, unaugmented, in chunks."""

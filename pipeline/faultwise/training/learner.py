@@ -12,7 +12,7 @@ from faultwise.data.splits import Fold
 from faultwise.decision.calibration import balancing_weights
 from faultwise.network.backbone import Backbone
 from faultwise.network.batch import pool_windows
-from faultwise.network.devices import has_bfloat16, place
+from faultwise.network.devices import has_bfloat16, place, repeatable
 from faultwise.network.member import Member
 from faultwise.training import posterior, regularizers
 from faultwise.training.features import Features
@@ -51,6 +51,7 @@ class Learner(nn.Module):
         # bfloat16 keeps 8 bits, so it never touches the pixels themselves.
         self.mixed = self.settings.mixed_precision and has_bfloat16(features.device) and not backbone.whole
 
+    @repeatable()
     def train_epoch(self, epoch: int) -> dict[str, float]:
         """One epoch, counted from 1, of batches in which every class is equally likely."""
         rng = np.random.default_rng([self.seed, epoch])
@@ -74,6 +75,7 @@ class Learner(nn.Module):
             )
         return dict(zip(("train_loss", "train_accuracy"), torch.stack(results).mean(0).tolist(), strict=True))
 
+    @repeatable()
     @torch.inference_mode()
     def held_out(self, members: list[Member], exact: bool = True) -> np.ndarray:
         """Logits on the fold held out: the members' draws × samples × classes."""
@@ -83,6 +85,7 @@ class Learner(nn.Module):
             logits = torch.cat([torch.cat([member(chunk) for member in members]) for chunk in chunks], 1)
         return pool_windows(logits.float().cpu().numpy(), self.features.counts[self.fold.held])
 
+    @repeatable()
     @torch.no_grad()
     def finished(self) -> list[Member]:
         """The snapshots and the member, with the draws that give a lone member its `disagreement`."""

@@ -10,7 +10,6 @@ from scipy.special import log_softmax
 from faultwise.config import Config
 from faultwise.decision.calibration import Calibration, balancing_weights
 from faultwise.errors import InputError
-from faultwise.network.devices import repeatable
 from faultwise.tracker import Tracker
 from faultwise.training.checkpoint import Checkpoint
 from faultwise.training.learner import Learner
@@ -58,10 +57,9 @@ def train_members(
 
 def _run_epoch(learners: Sequence[Learner], epoch: int) -> dict[str, float]:
     learners[0].features.start_epoch(epoch)
-    with repeatable():
-        trained = [learner.train_epoch(epoch) for learner in learners]
-        # Pooled over the folds: the few defects of one fold would make a noisy, flattering choice.
-        logits = np.concatenate([learner.held_out([learner.member], exact=False)[0] for learner in learners])
+    trained = [learner.train_epoch(epoch) for learner in learners]
+    # Pooled over the folds: the few defects of one fold would make a noisy, flattering choice.
+    logits = np.concatenate([learner.held_out([learner.member], exact=False)[0] for learner in learners])
     if not np.isfinite(logits).all():
         raise InputError(f"Training diverged in epoch {epoch}. Lower training.learning_rate.")
     labels = np.concatenate([learner.labels[learner.fold.held] for learner in learners])

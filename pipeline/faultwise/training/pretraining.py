@@ -14,7 +14,7 @@ from faultwise.data.inputs import list_inputs
 from faultwise.data.reading import Source, read
 from faultwise.errors import InputError, UnusableSample
 from faultwise.network.backbone import Backbone
-from faultwise.network.devices import channels_last, place, repeatable
+from faultwise.network.devices import laid_out, place, repeatable
 from faultwise.tracker import Tracker
 from faultwise.training.features import Features
 from faultwise.training.regularizers import make_optimizer
@@ -47,7 +47,7 @@ def pretrain(features: Features, config: Config, tracker: Tracker) -> Backbone:
         hidden = np.stack([augmentation.mask(pictures.shape[2:], rng) for _ in indices])
         masks = torch.from_numpy(hidden[:, None]).to(pictures)
         with torch.no_grad():
-            shared = features.backbone.trunk(channels_last(pictures * (1 - masks)))
+            shared = features.backbone.trunk(laid_out(pictures * (1 - masks)))
         return pictures, masks, head(blocks(shared)[-1])
 
     count = len(samples) + len(unlabelled)
@@ -81,7 +81,11 @@ def _unlabelled(given: str | None, features: Features, tracker: Tracker) -> list
 def masked_loss(pictures: torch.Tensor, masks: torch.Tensor, output: torch.Tensor) -> torch.Tensor:
     """How well the hidden parts are redrawn."""
     redrawn = F.pixel_shuffle(output.permute(0, 3, 1, 2), DETAIL)
-    target, hidden = (F.interpolate(one, redrawn.shape[2:], mode="area") for one in (pictures, masks))
+    # On the CPU, since MPS pools only sizes that divide.
+    target, hidden = (
+        F.interpolate(one.cpu(), redrawn.shape[2:], mode="area").to(output.device)
+        for one in (pictures, masks)
+    )
     return ((redrawn - target).square().mean(1, keepdim=True) * hidden).sum() / hidden.sum().clamp(min=1)
 
 
