@@ -14,7 +14,9 @@ from typing import Any
 
 import uvicorn
 from fastapi import FastAPI, HTTPException, UploadFile
-from fastapi.responses import HTMLResponse
+from fastapi.responses import HTMLResponse, JSONResponse
+from python_multipart.multipart import parse_options_header
+from starlette.datastructures import Headers
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -80,10 +82,54 @@ class SizeLimit:
             raise HTTPException(413, f"The upload exceeds {self.megabytes:g} MB. {advice}")
 
 
+class SameOrigin:
+    """Refuses what another site's page makes a browser post. Other clients send neither header."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        answer = self.app
+        if scope.get("method") == "POST" and self._is_foreign(Headers(scope=scope)):
+            answer = JSONResponse({"detail": "Another site's page may not send parts to this server."}, 403)
+        await answer(scope, receive, send)
+
+    @staticmethod
+    def _is_foreign(headers: Headers) -> bool:
+        if site := headers.get("sec-fetch-site"):  # sent only over HTTPS and to loopback
+            return site not in ("same-origin", "none")
+        return "origin" in headers and headers["origin"].partition("://")[2] != headers.get("host")
+
+
+class WholeUpload:
+    """Refuses a multipart body that ends early. The parser would drop its last file in silence."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        kind = dict(scope.get("headers", ())).get(b"content-type")
+        boundary = parse_options_header(kind)[1].get(b"boundary", b"")
+        closing, tail, closed = b"\r\n--" + boundary + b"--", b"\r\n", not boundary
+
+        async def checked() -> Message:
+            nonlocal tail, closed
+            message = await receive()
+            recent = tail + message.get("body", b"")  # the boundary may lie across two messages
+            tail, closed = recent[-len(closing) :], closed or closing in recent
+            if not closed and not message.get("more_body"):
+                raise HTTPException(400, "The upload ended early, so nothing was judged. Send it again.")
+            return message
+
+        await self.app(scope, checked, send)
+
+
 def create_app(model: Model, megabytes: float, hosts: list[str]) -> FastAPI:
     # FastAPI's own documentation pages would load scripts from the internet.
     app, judge = FastAPI(title="faultwise", docs_url=None, redoc_url=None), Judge(model)
     app.add_middleware(SizeLimit, megabytes=megabytes)
+    app.add_middleware(WholeUpload)
+    app.add_middleware(SameOrigin)
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=hosts)
 
     def page(rows: list[Row]) -> bytes:
