@@ -282,7 +282,11 @@ def serve(
 
 
 @command
-def ui(port: Annotated[int, Option(min=1, max=65535)] = 5000) -> int:
+def ui(
+    port: Annotated[
+        int | None, Option(min=1, max=65535, help="By default 5000, or the next free one.")
+    ] = None,
+) -> int:
     """Compare runs in the MLflow UI."""
     from faultwise.outputs.ui import serve_ui
 

@@ -2,6 +2,8 @@
 
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -21,13 +23,11 @@ def save_pyfunc(model: Model, folder: Path, run_id: str) -> None:
 
 
 def load_uri(uri: str) -> Model:
-    from unittest.mock import patch  # slow to import, and a folder does without it
-
     if not store.remote_uri() and not (store.ROOT / store.DATABASE).exists():
         raise InputError(f"{uri}: there is no mlruns/ in this folder, and MLFLOW_TRACKING_URI is not set.")
     # MLflow resolves models:/ in the store that the environment names, whichever it is passed.
-    named = patch.dict(
-        os.environ, MLFLOW_TRACKING_URI=store.tracking_uri(), MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR="false"
+    named = _environment(
+        MLFLOW_TRACKING_URI=store.tracking_uri(), MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR="false"
     )
     with tempfile.TemporaryDirectory() as folder:
         try:
@@ -36,8 +36,20 @@ def load_uri(uri: str) -> Model:
             with named:
                 found = store.mlflow().artifacts.download_artifacts(uri, dst_path=folder)
         except Exception as error:  # MLflow, its database and its HTTP client each have their own kinds
-            raise InputError(f"MLflow cannot give {uri}: {' '.join(str(error).split())[:300]}") from error
+            raise InputError(f"MLflow cannot give {uri}: {store.explain(error)}") from None
         return Model.load(found)
+
+
+@contextmanager
+def _environment(**values: str) -> Iterator[None]:
+    before = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values:
+            del os.environ[name]
+        os.environ.update(before)
 
 
 class _Predictor:

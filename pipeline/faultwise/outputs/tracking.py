@@ -113,7 +113,7 @@ class Run(Relay):
                 self.waiting.pop(0)(self._client)
         except Exception as error:  # MLflow, its database and its HTTP client each have their own kinds
             self.enabled = False
-            self.note(f"This run is not fully logged to MLflow: {' '.join(str(error).split())[:300]}")
+            self.note(f"This run is not fully logged to MLflow: {store.explain(error)}")
 
 
 def _metric_name(name: str) -> str:
