@@ -7,9 +7,11 @@ import numpy as np
 
 from faultwise.data.duplicates import COPY, alike, regroup, sets_of
 from faultwise.data.images import CELSIUS
+from faultwise.data.leaks import REASONS, find_leaks
 from faultwise.data.listing import Listing
 from faultwise.data.samples import Finding, Samples, mixed_forms, read_entries
 from faultwise.data.shortcuts import find_shortcuts
+from faultwise.data.tables import fold
 from faultwise.errors import InputError, some
 from faultwise.tracker import Tracker
 
@@ -33,6 +35,10 @@ def audit(samples: Samples) -> Samples:
         findings.append(_of_sets("conflicting-labels", message, conflicts, samples))
         samples = samples.without(np.concatenate(conflicts), "an identical file has another label")
 
+    leaks = dict(find_leaks(samples))
+    findings += [_of_leak(name, kind) for name, kind in leaks.items()]
+    samples = replace(samples, unused_channels=list(leaks))
+
     groups, near = regroup(samples)
     if near:
         message = "show the same scene as others. Each set stays in one fold"
@@ -46,12 +52,38 @@ def audit(samples: Samples) -> Samples:
 
 
 def overlap(samples: Samples, test: Listing, tracker: Tracker) -> list[Finding]:
+    """The samples and the groups that a test set shares with the training set."""
+    return [*_shared_samples(samples, test, tracker), *_shared_groups(samples, test)]
+
+
+def _shared_groups(samples: Samples, test: Listing) -> list[Finding]:
+    # The groups of a long log are numbered by its rows, so two logs would seem to share them.
+    if not (samples.listing.groups and test.groups) or test.window:
+        return []
+    trained = {fold(samples.listing.groups[entry.row]) for entry in samples.entries}
+    shared = {
+        name: group for name, group in zip(test.names, test.groups, strict=True) if fold(group) in trained
+    }
+    groups = list(dict.fromkeys(shared.values()))
+    message = (
+        f"{len(shared)} test samples are from {len(groups)} groups that are also in the training set, "
+        f"which flatters the test figures: {some(groups, 3)}. Keep each group on one side."
+    )
+    return [Finding("shared-groups", message, list(shared))] if shared else []
+
+
+def _shared_samples(samples: Samples, test: Listing, tracker: Tracker) -> list[Finding]:
     others, _ = read_entries(test, samples.settings, tracker)
     digests = {entry.digest for entry in samples.entries}
     copies = set(alike(samples.entries, others, COPY)[0][1]) if others else set()
     names = [entry.name for row, entry in enumerate(others) if row in copies or entry.digest in digests]
     message = f"{len(names)} test samples are also in the training set, which flatters the test figures"
     return [Finding("overlap", f"{message}: {some(names, 3)}.", names)] if names else []
+
+
+def _of_leak(name: str, kind: str) -> Finding:
+    advice = "If it is a real sensor, list it with the other channels in data.select"
+    return Finding(kind, f"The channel `{name}` {REASONS[kind]}. The model leaves it out. {advice}.", [])
 
 
 def _of_sets(kind: str, message: str, sets: list[np.ndarray], samples: Samples) -> Finding:
@@ -96,6 +128,11 @@ def audit_for_training(samples: Samples, tracker: Tracker) -> Samples:
     if mixed := mixed_forms(samples):
         raise InputError(mixed.message)
     samples = audit(samples)
+    if samples.unused_channels and samples.unused_channels == samples.entries[0].channels:
+        raise InputError(
+            f"Every channel ({some(samples.unused_channels)}) is the answer or the clock, so nothing is left "
+            "to learn from. Add a sensor's channel, or list the real sensors in data.select."
+        )
     for finding in samples.findings:
         tracker.note(f"{'Left out' if finding.kind == 'unreadable' else 'Audit:'} {finding.message}")
     return samples

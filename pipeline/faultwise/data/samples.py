@@ -9,9 +9,10 @@ import numpy as np
 
 from faultwise.config import Data
 from faultwise.data.classes import Classes
+from faultwise.data.gaps import allowed_gaps, too_many_gaps
 from faultwise.data.listing import Listing
 from faultwise.data.reading import Sample, Source, infer_kind, read
-from faultwise.data.signals import channel_key
+from faultwise.data.signals import Recording, channel_key
 from faultwise.data.tables import fold
 from faultwise.errors import InputError, UnusableSample, some
 from faultwise.tracker import Tracker
@@ -37,6 +38,7 @@ class Entry:
     traits: dict[str, str | float]
     fingerprint: np.ndarray
     sample: Sample | None
+    filled: float = 0.0  # the largest share of a channel that was missing
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ class Samples:
     groups: np.ndarray
     left_out: list[tuple[str, str]]  # name and reason
     findings: list[Finding] = field(default_factory=list)  # of the audit
+    unused_channels: list[str] = field(default_factory=list)  # that the audit keeps from the model
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -103,7 +106,7 @@ def load_samples(listing: Listing, settings: Data, tracker: Tracker) -> Samples:
     for note in listing.notes:
         tracker.note(note)
     entries, left_out = read_entries(listing, settings, tracker)
-    entries = _with_common_channels(entries, left_out, tracker)
+    entries = _without_gaps(_with_common_channels(entries, left_out, tracker), left_out)
     if not entries:
         name, reason = left_out[0]
         raise InputError(f"No sample in {listing.origin} can be used. The first is {name}: {reason}.")
@@ -155,8 +158,16 @@ def read_entries(
             traits,
             sample.fingerprint(),
         )
-        entries.append(Entry(listing.names[row], source, row, digest_of(sample), *about, kept))
+        filled = sample.filled if isinstance(sample, Recording) else 0.0
+        entries.append(Entry(listing.names[row], source, row, digest_of(sample), *about, kept, filled))
     return entries, left_out
+
+
+def _without_gaps(entries: list[Entry], left_out: list[tuple[str, str]]) -> list[Entry]:
+    """Leaves out the recordings that the model would refuse for their gaps."""
+    limit = allowed_gaps(entry.filled for entry in entries)
+    left_out += [(entry.name, reason) for entry in entries if (reason := too_many_gaps(entry.filled, limit))]
+    return [entry for entry in entries if entry.filled <= limit]
 
 
 def _with_common_channels(

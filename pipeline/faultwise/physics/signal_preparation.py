@@ -1,22 +1,23 @@
 """Recordings at one rate, with one scale per channel, as pictures and descriptors."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from faultwise.config import Config, Physics
+from faultwise.data.gaps import allowed_gaps, too_many_gaps
 from faultwise.data.limits import MIN_SAMPLES
+from faultwise.data.samples import Samples
 from faultwise.data.signals import Recording, channel_key
 from faultwise.errors import UnusableSample, some
-from faultwise.physics import convolutions
+from faultwise.physics import convolutions, signal_faults
 from faultwise.physics import signal_descriptors as describe
 from faultwise.physics.interface import Augmentation
 from faultwise.physics.signal_augmentation import SignalAugmentation
 
 RATE_TOLERANCE = 0.01  # clocks and rounded time stamps differ by this much
-ALLOWED_GAPS = 0.05  # more could hide a fault, unless the model has learned from such recordings
 LONGEST_WINDOW = 2**14
 OSCILLATING = 24  # crossings of the mean, from which a spectrogram shows more than the curve
 EXAMPLES = 64  # recordings that the picture's scale and the filters' thresholds are taken from
@@ -40,16 +41,20 @@ class SignalPreparation:
     sources: np.ndarray
     filters: np.ndarray
     thresholds: np.ndarray
+    unused: list[int] = field(default_factory=list)  # where the training files held the answer or the clock
+    worst_symptoms: list[list[float]] = field(default_factory=list)  # of each channel in training
 
     @classmethod
     def fit(cls, recordings: Sequence[Recording], config: Config) -> "SignalPreparation":
         described = [(one.channels, one.names is not None, one.rate_hz) for one in recordings]
         common = set.intersection(*(set(map(channel_key, channels)) for channels, _, _ in described))
-        names = [name for name in described[0][0] if channel_key(name) in common]
+        leaks = recordings.unused_channels if isinstance(recordings, Samples) else []
+        unused = [position for position, name in enumerate(described[0][0]) if name in leaks]
+        names = [name for name in described[0][0] if channel_key(name) in common and name not in leaks]
         # The lowest, or the rate itself could give the label away.
         rate = min((rate for _, _, rate in described if rate), default=None)
         lengths, means, variances, crossings = [], [], [], []
-        for values in (_aligned(recording, names, rate) for recording in recordings):
+        for values in (_aligned(recording, names, unused, rate) for recording in recordings):
             lengths.append(values.shape[1])
             means.append(values.mean(1, dtype=np.float64))
             variances.append(values.var(1, dtype=np.float64))
@@ -60,10 +65,15 @@ class SignalPreparation:
         moving = [count for count in np.ravel(crossings) if count] or [0]
         oscillating = bool(window >= 256 and np.median(moving) >= OSCILLATING)
 
-        gaps = max(ALLOWED_GAPS, 1.5 * max(one.filled for one in recordings))
+        gaps = allowed_gaps(one.filled for one in recordings)
+        symptoms = [signal_faults.symptoms(_chosen(one, names, unused)) for one in recordings]
+        # One failed sensor in a hundred training recordings must not excuse all later ones.
+        worst = np.quantile(symptoms, 0.99, axis=0, method="higher")
 
         rng = np.random.default_rng(config.seed)
-        chosen = (_aligned(recordings[i], names, rate) for i in rng.permutation(len(lengths))[:EXAMPLES])
+        chosen = (
+            _aligned(recordings[i], names, unused, rate) for i in rng.permutation(len(lengths))[:EXAMPLES]
+        )
         examples = [_scaled(values[:, :window], mean, spread) for values in chosen]
         bands = np.array([_bands(example, window, oscillating) for example in examples])
         usual = bands.mean((0, 3) if oscillating else 0, keepdims=True)[0]
@@ -82,6 +92,8 @@ class SignalPreparation:
             usual,
             contrast,
             **banks,
+            unused=unused,
+            worst_symptoms=worst.tolist(),
         )
 
     def check(self, recording: Recording) -> None:
@@ -89,12 +101,10 @@ class SignalPreparation:
             present = set(map(channel_key, recording.names))
             if missing := [name for name in self.names if channel_key(name) not in present]:
                 raise UnusableSample(f"no channel {some(missing)}. It has {some(recording.names)}")
-        elif len(recording.values) != len(self.mean):
+        elif len(recording.values) not in self._channel_counts:
             raise UnusableSample(f"{len(recording.values)} channels, and the model has {len(self.mean)}")
-        if recording.filled > self.gaps:
-            raise UnusableSample(
-                f"{recording.filled:.0%} of a channel is missing, and {self.gaps:.0%} may be"
-            )
+        if reason := too_many_gaps(recording.filled, self.gaps):
+            raise UnusableSample(reason)
         if not self.rate_hz:
             return
         if not recording.rate_hz:
@@ -108,12 +118,24 @@ class SignalPreparation:
         if recording.values.shape[1] * self.rate_hz / recording.rate_hz < MIN_SAMPLES - 1:
             raise UnusableSample(f"fewer than {MIN_SAMPLES} samples at the model's {self.rate_hz:g} Hz")
 
+    def doubt(self, recording: Recording) -> str:
+        """Why a recording that passed `check` cannot be trusted to pass, or nothing."""
+        found = signal_faults.symptoms(_chosen(recording, self.names, self.unused))
+        for name, symptoms, worst in zip(self.names, found, self.worst_symptoms, strict=False):
+            if fault := signal_faults.fault(symptoms, worst):
+                return f"channel {name.removeprefix('channel ')} {fault}, unlike in training"
+        return ""
+
+    @property
+    def _channel_counts(self) -> set[int]:
+        return {len(self.names), len(self.names) + len(self.unused)}
+
     def is_one(self, array: np.ndarray) -> bool:
-        return array.ndim == 1 or (array.ndim == 2 and len(self.mean) in array.shape)
+        return array.ndim == 1 or (array.ndim == 2 and not self._channel_counts.isdisjoint(array.shape))
 
     def scaled(self, recording: Recording) -> np.ndarray:
         """Channels × samples in the model's order, at its rate and on its scale."""
-        return _scaled(_aligned(recording, self.names, self.rate_hz), self.mean, self.spread)
+        return _scaled(_aligned(recording, self.names, self.unused, self.rate_hz), self.mean, self.spread)
 
     def window_count(self, values: np.ndarray) -> int:
         # A curve that runs a little long is squeezed: a second window would show it out of step.
@@ -211,10 +233,16 @@ class SignalPreparation:
         return f"Channels: {channels}, {rate}. The network sees {view}, in windows of {self.window} samples."
 
 
-def _aligned(recording: Recording, names: list[str], rate: float | None) -> np.ndarray:
+def _chosen(recording: Recording, names: list[str], unused: list[int]) -> np.ndarray:
+    """The model's channels, by name or else by position."""
     keys, values = [channel_key(name) for name in recording.channels], recording.values
     if all(channel_key(name) in keys for name in names):
-        values = values[[keys.index(channel_key(name)) for name in names]]
+        return values[[keys.index(channel_key(name)) for name in names]]
+    return np.delete(values, unused, 0) if len(values) > len(names) else values
+
+
+def _aligned(recording: Recording, names: list[str], unused: list[int], rate: float | None) -> np.ndarray:
+    values = _chosen(recording, names, unused)
     if rate and recording.rate_hz and recording.rate_hz > rate * (1 + RATE_TOLERANCE):
         return describe.resample(values, rate / recording.rate_hz)
     return values
