@@ -1,6 +1,8 @@
+import hashlib
 import json
 import shutil
 import tracemalloc
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -98,6 +100,41 @@ def test_saving_again_replaces_the_model_and_keeps_the_users_files(model, folder
     assert Path("m/notes.txt").exists() and len(list(Path("m").glob("*.safetensors"))) == 1
 
 
+def test_saving_again_sets_aside_what_someone_wrote_under_a_models_name(model):
+    replace(model, attachments={"config.yaml": b"old", "report.html": b"old"}).save("m")
+    for name in ("config.yaml", "scores.png"):
+        Path("m", name).write_text("mine")
+    replace(model, attachments={"config.yaml": b"new", "scores.png": b"new"}).save("m")
+    assert [file.read_text() for file in Path("m").glob("*.20*")] == ["mine", "mine"]
+    assert set(faultwise.load("m").attachments.values()) == {b"new"} and not list(Path("m").glob("report*"))
+
+
+@pytest.mark.parametrize("released", ["format-1/image", "format-2/image", "format-2/signal"])
+def test_a_released_model_keeps_its_id_when_saved_again_and_an_edited_one_is_refused(released):
+    manifest = shutil.copytree(Path(__file__).parent / "released" / released, Path("m")) / "manifest.json"
+    content = json.loads(manifest.read_text())
+    faultwise.load("m").save("again")
+    assert faultwise.load("again").model_id == content["model_id"]
+    manifest.write_text(json.dumps(content | {"model_id": "0123456789ab"}))
+    with pytest.raises(InputError, match="damaged"):
+        faultwise.load("m")
+
+
+def test_a_first_release_model_that_the_second_saved_again_still_opens():
+    """0.2.0 kept its id, and wrote out the settings that it had gained."""
+    folder = shutil.copytree(Path(__file__).parent / "released/format-1/image", Path("m"))
+    content = json.loads((folder / "manifest.json").read_text())
+    settings = {part["role"]: part["settings"] for part in content["parts"]}
+    settings["preparation"].update(textures=False, keeps_lines=False)
+    settings["novelty"].update(far=3.0)
+    covered = (
+        json.dumps(content["parts"], sort_keys=True).encode() + (folder / content["files"][0]).read_bytes()
+    )
+    content.update(format_version=2, checksum=hashlib.sha256(covered).hexdigest())
+    (folder / "manifest.json").write_text(json.dumps(content))
+    assert faultwise.load("m").model_id == "32727a5bd90b"
+
+
 def test_another_folder_is_never_overwritten(model):
     Path("mine").mkdir()
     Path("mine/manifest.json").write_text("{}")
@@ -131,6 +168,10 @@ def test_a_failed_save_leaves_things_as_they_were(model, saved, monkeypatch, exi
         (lambda m, weights: m.update(format_version=99), "Upgrade"),
         (lambda m, weights: m["parts"][4]["settings"].update(confidence=0.5), "damaged"),
         (lambda m, weights: m.pop("parts"), "damaged"),
+        (lambda m, weights: m.update(model_id="0123456789ab"), "damaged"),
+        (lambda m, weights: m["about"].update(limits=["No defect passes."]), "damaged"),
+        (lambda m, weights: m.update(format_version=2), "damaged"),
+        (lambda m, weights: m.update(files=[]), "damaged"),
         (lambda m, weights: weights.unlink(), "damaged"),
         (lambda m, weights: weights.write_bytes(weights.read_bytes()[:-1] + b"\7"), "damaged"),
     ],

@@ -1,15 +1,18 @@
 """Reading text, and writing files so that a failure leaves the earlier one whole."""
 
+import hashlib
 import os
 import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
+from itertools import count
 from pathlib import Path
 
 from charset_normalizer import from_bytes
 
-from faultwise.errors import UnusableSample
+from faultwise.errors import InputError, UnusableSample
 
 
 def decode(raw: bytes) -> str:
@@ -19,23 +22,72 @@ def decode(raw: bytes) -> str:
     return str(text)
 
 
+def digest_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def check_unlocked(path: Path) -> None:
+    """On Windows, a file that Excel has open can be neither replaced nor renamed."""
+    try:
+        if path.is_file():
+            path.open("rb+").close()
+    except PermissionError:
+        raise InputError(
+            f"{path} is open in another program, or is read-only. Close it, or choose another --out."
+        ) from None
+
+
+def dated_stem(path: Path) -> str:
+    """The stem of `path` and the time, as no file beside it is yet named."""
+    first = f"{path.stem}.{datetime.now():%Y-%m-%d-%H%M%S}"
+    stems = (f"{first}-{number}" if number > 1 else first for number in count(1))
+    taken = [entry.name for entry in path.parent.iterdir()]
+    return next(stem for stem in stems if not any(name.startswith(stem) for name in taken))
+
+
+def set_aside(first: Path, *companions: Path) -> list[Path]:
+    """Rename X.csv to X.DATE.csv, and companions such as X.html alike. Returns those that existed."""
+    stem = dated_stem(first)
+    return [
+        path.rename(path.with_name(stem + path.name.removeprefix(first.stem)))
+        for path in (first, *companions)
+        if path.exists()
+    ]
+
+
 def draft_of(path: Path) -> Path:
     """A hidden, unused name beside `path`, so that renaming it cannot cross file systems."""
     return path.with_name(f".{path.name}.{secrets.token_hex(4)}.draft")
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a path to write to, which takes the place of `path` once the block has succeeded."""
+def drafting(path: Path) -> Iterator[Path]:
+    """Yield a draft of `path`, which is gone after the block. Errors name the file that the user knows."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = draft_of(path)
     try:
         yield draft
-        with draft.open("rb+") as written:
-            os.fsync(written.fileno())
-        draft.replace(path)
+    except OSError as error:
+        if draft.name in str(error.filename):
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
     finally:
         draft.unlink(missing_ok=True)
+
+
+def sync(path: Path) -> None:
+    with path.open("rb+") as written:
+        os.fsync(written.fileno())
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a path to write to, which takes the place of `path` once the block has succeeded."""
+    with drafting(path) as draft:
+        yield draft
+        sync(draft)
+        draft.replace(path)
 
 
 def write_whole(path: Path, content: bytes) -> None:
