@@ -1,7 +1,10 @@
+import itertools
 import os
+import shutil
 import socket
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import mlflow
@@ -65,12 +68,70 @@ def test_a_kill_or_a_full_disk_keeps_the_earlier_predictions(cli, saved, folders
         raise OSError(28, "No space left on device")
 
     cli("predict", saved, folders, "--out", "p.csv")
-    before = Path("p.csv").read_bytes()
+    before = {file: file.read_bytes() for file in Path().iterdir()}
     killed("faultwise.model:Model", "prepare", "predict", saved, folders / "spot", "--out", "p.csv")
     monkeypatch.setattr(os, "fsync", full)
     result = cli("predict", saved, folders / "spot", "--out", "p.csv")
     assert result.exit_code == 2 and "No space left" in result.stderr
-    assert Path("p.csv").read_bytes() == before and list(Path().iterdir()) == [Path("p.csv")]
+    assert {file: file.read_bytes() for file in Path().iterdir()} == before
+
+
+def two_models(model):
+    return [
+        replace(
+            model,
+            model_id=name,
+            reading=model.reading.model_copy(update={"good": name}),  # which renames the weights
+            attachments={"report.html": name.encode(), f"{name}.png": name.encode()},
+        )
+        for name in ("old", "new")
+    ]
+
+
+def after_each_change(patch, act):
+    def observed(change):
+        return lambda *arguments, **options: (change(*arguments, **options), act())[0]
+
+    for name in ("write_bytes", "replace", "rename", "unlink"):
+        patch.setattr(Path, name, observed(getattr(Path, name)))
+
+
+@pytest.mark.parametrize("empty", [False, True])
+def test_a_kill_at_any_step_of_a_save_leaves_one_models_files(model, monkeypatch, empty):
+    old, new = two_models(model)
+    Path("m").mkdir()
+    if not empty:
+        old.save("m")
+        Path("m/notes.txt").write_text("mine")
+    states = []  # a kill leaves the folder as it is, with no cleaning up
+    with monkeypatch.context() as patch:
+        after_each_change(patch, lambda: states.append(shutil.copytree("m", Path(f"{len(states)}"))))
+        new.save("m")
+    found = []
+    for folder in states:
+        found.append(Model.load(folder).model_id if (folder / "manifest.json").exists() else None)
+        shown = {file.read_text() for file in folder.iterdir() if file.suffix in (".html", ".png")}
+        assert shown <= {found[-1]} and (empty or (folder / "notes.txt").exists())
+        new.save(folder)
+        assert Model.load(folder).attachments == new.attachments and not list(folder.glob("report.2*"))
+    assert list(dict.fromkeys(found)) == [None if empty else "old", "new"]
+
+
+@pytest.mark.parametrize("reads", range(1, 6))
+def test_a_save_at_any_step_of_a_load_gives_a_whole_model(model, monkeypatch, reads):
+    old, new = two_models(model)
+    old.save("m")
+    read, calls = Path.read_bytes, itertools.count(1)
+
+    def overtaken(path):
+        content = read(path)
+        if next(calls) == reads:
+            new.save("m")
+        return content
+
+    monkeypatch.setattr(Path, "read_bytes", overtaken)
+    loaded = Model.load("m")
+    assert (loaded.model_id, loaded.reading, loaded.attachments) == ("new", new.reading, new.attachments)
 
 
 def test_two_processes_can_start_the_store_at_once_and_a_live_run_is_left_alone():

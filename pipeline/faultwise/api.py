@@ -86,13 +86,14 @@ def export(model: Model | str | Path, out: str | Path, *, check: Any = None, ver
 
     It is checked against the original on the inputs `check`, or on samples that the model kept from training.
     """
-    storage.check_writable(Path(out))
-    original = model if isinstance(model, Model) else load(model)
     if isinstance(model, str | Path) and Path(model).resolve() == Path(out).resolve():
         raise InputError("The export would replace the original. Choose another --out.")
+    storage.check_exportable(Path(out))
+    original = model if isinstance(model, Model) else load(model)
     from faultwise.outputs import export
 
     exported = export.export(original, check)
+    storage.check_exportable(Path(out))  # again, since a training may have ended meanwhile
     exported.model.save(out)
     (Terminal() if verbose else Tracker()).note(
         f"{out}: model {original.model_id} as ONNX. On {exported.checked} real samples its decisions are the "

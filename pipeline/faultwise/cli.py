@@ -1,7 +1,6 @@
 """The command line: it parses, calls and prints. Heavy imports happen inside the commands."""
 
 import json
-import re
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -109,19 +108,20 @@ def predict(
     """Say pass, review or reject for each input."""
     from faultwise import api
     from faultwise.cluster import connect
-    from faultwise.files import write_whole
     from faultwise.outputs.batch import Batch
-    from faultwise.outputs.spreadsheet import check_replaceable, write_csv
+    from faultwise.outputs.predictions import PredictionFiles
 
-    check_replaceable(out, "path,decision,")
+    terminal = Terminal()
+    files = PredictionFiles(out, report, explain, terminal)
+    files.check(inputs)
     loaded = api.reading_as(api.load(model), _stated(None, pairs))
     loaded = loaded.in_torch() if in_torch else loaded
-    listed = [pair for pair in loaded.inputs(inputs) if not _is_output(pair[1], out, explain)]
-    batch, terminal = Batch(loaded, explain), Terminal()
+    listed = [pair for pair in loaded.inputs(inputs) if not files.is_output(pair[1])]
+    batch = Batch(loaded, files.keep_heatmap if explain else None)
     with connect(ray) as cluster:
         steps = terminal.steps(listed, "Predicting")
         scored = cluster.score(loaded, steps) if cluster else loaded.score(steps)
-        write_csv(out, loaded.columns, batch.rows(scored))
+        files.write(loaded.columns, batch.rows(scored), batch.report)
     counts = batch.counts
     terminal.note(f"{out}: {counts['pass']} pass, {counts['review']} review, {counts['reject']} reject.")
     if counts["error"]:
@@ -129,8 +129,7 @@ def predict(
     if drift := batch.watch.warning():
         terminal.note(drift)
     if report:
-        write_whole(out.with_suffix(".html"), batch.report())
-        terminal.note(f"The review queue is in {out.with_suffix('.html')}.")
+        terminal.note(f"The review queue is in {files.page}.")
     return SOME_UNUSED if counts["error"] else 0
 
 
@@ -303,16 +302,3 @@ def _close_study(study: Any, terminal: Terminal) -> int:
     if study.link:
         terminal.note(f"Start `faultwise ui`, then compare the runs at {study.link}")
     return SOME_UNUSED if study.trials.samples.left_out else 0
-
-
-def _is_output(source: Any, table: Path, heatmaps: Path | None) -> bool:
-    """An earlier run may have left its results in the folder that is read."""
-    if not isinstance(source, Path):
-        return False
-    if source.name == table.name and source.resolve() == table.resolve():
-        return True
-    return (
-        heatmaps is not None
-        and bool(re.match(r"\d{5,}-(pass|review|reject)-", source.name))
-        and source.parent.resolve() == heatmaps.resolve()
-    )

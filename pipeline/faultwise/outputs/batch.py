@@ -1,15 +1,12 @@
 """One batch of predictions on its way out: counts, drift, heatmaps and a report."""
 
 import heapq
-import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from faultwise.data.reading import Source, read
 from faultwise.decision.drift import Watch
-from faultwise.files import write_whole
 from faultwise.model import Model, Scored
 
 QUEUE, GALLERY = 500, 8
@@ -17,8 +14,8 @@ Row = dict[str, Any]
 
 
 class Batch:
-    def __init__(self, model: Model, heatmaps: Path | None = None) -> None:
-        self.model, self.heatmaps, self.watch = model, heatmaps, Watch(model.vitals)
+    def __init__(self, model: Model, keep_heatmap: Callable[[int, Row, bytes], None] | None = None) -> None:
+        self.model, self.keep_heatmap, self.watch = model, keep_heatmap, Watch(model.vitals)
         self.counts = Counter[str]()
         self.worst: dict[str, list[tuple[float, int, Row, Source]]] = {"review": [], "reject": []}
 
@@ -31,12 +28,8 @@ class Batch:
                     # Files that could not be judged come first, then the likeliest faults.
                     push = heapq.heappush if len(worst) < QUEUE else heapq.heappushpop
                     push(worst, (2 if row["error"] else row["p_fault"], -number, row, source))
-                if self.heatmaps and not row["error"]:
-                    name = re.sub(r"[^\w-]", "_", Path(row["path"]).stem)[:80]
-                    write_whole(
-                        self.heatmaps / f"{number:05}-{row['decision']}-{name}.png",
-                        drawn(self.model, row, source),
-                    )
+                if self.keep_heatmap and not row["error"]:
+                    self.keep_heatmap(number, row, drawn(self.model, row, source))
                 yield row
 
     def report(self) -> bytes:

@@ -1,6 +1,7 @@
 """Results as CSV that a spreadsheet opens safely."""
 
 import csv
+import io
 import re
 import shutil
 import tempfile
@@ -8,22 +9,28 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
-from faultwise.errors import InputError
 from faultwise.files import replacing
 
 FORMULA = re.compile(r"(?!-?\d+(\.\d+)?$)\s*[=+\-@]")
+ENCODING = "utf-8-sig"  # without the byte order mark, Excel garbles names that are not Latin
 
 
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     # Rows gather in a file without a name, which not even a kill leaves behind.
     with tempfile.TemporaryFile(
-        "w+", newline="", encoding="utf-8", errors="replace", dir=path.parent
+        "w+", newline="", encoding="utf-8", errors="replace", dir=path.parent, prefix=path.name
     ) as file:
         write_rows(file, columns, rows)
         file.seek(0)
-        with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8") as copy:
+        with replacing(path) as draft, draft.open("w", newline="", encoding=ENCODING) as copy:
             shutil.copyfileobj(file, copy)
+
+
+def csv_bytes(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> bytes:
+    table = io.StringIO()
+    write_rows(table, columns, rows)
+    return table.getvalue().encode(ENCODING, errors="replace")
 
 
 def write_rows(file: IO[str], columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
@@ -34,14 +41,3 @@ def write_rows(file: IO[str], columns: Sequence[str], rows: Iterable[Mapping[str
 
 def _as_text(value: Any) -> Any:
     return f"'{value}" if isinstance(value, str) and FORMULA.match(value) else value
-
-
-def check_replaceable(path: Path, header: str) -> None:
-    """Only an earlier result is overwritten: a slip of the hand must not cost a label table."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Give --out a file name, such as predictions.csv.")
-    if path.exists():
-        with path.open("rb") as file:
-            start = file.read(4096)
-        if re.search(rb"(?im)^[^\n]*\bpath\b", start) and not start.startswith(header.encode()):
-            raise InputError(f"{path} is a table that faultwise did not write. Choose another --out.")

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from faultwise.config import Config
-from faultwise.files import write_whole
+from faultwise.files import check_unlocked
 from faultwise.outputs import record
-from faultwise.outputs.spreadsheet import write_csv
+from faultwise.outputs.receipts import Receipt
+from faultwise.outputs.spreadsheet import csv_bytes
 from faultwise.outputs.study_report import study_files
 from faultwise.outputs.tracking import Run
 from faultwise.outputs.ui import comparison_link
@@ -16,6 +17,8 @@ from faultwise.studies.ablation import COLUMNS, Row
 from faultwise.studies.trials import Trials
 from faultwise.tracker import Tracker
 
+ARMS, TRIALS = "arms.csv", "trials.csv"
+
 
 class Study:
     def __init__(self, trials: Trials, folder: Path, tracker: Tracker) -> None:
@@ -23,6 +26,8 @@ class Study:
         self.name = folder.resolve().name
         self.rows: list[Row] = []  # one for each arm or trial
         self.link = ""  # to MLflow's comparison of their runs
+        for table in (ARMS, TRIALS):
+            check_unlocked(folder / table)
 
     def open_run(self, name: str, config: Config, tags: Mapping[str, str]) -> Run:
         """Flat and tagged: MLflow collapses nested runs, and leaves them out of its charts."""
@@ -33,22 +38,24 @@ class Study:
         return run
 
     def finish_ablation(self, rows: list[Row]) -> None:
-        write_csv(self.folder / "arms.csv", COLUMNS, rows)
-        self._finish(rows, study_files(self.name, rows, self.trials))
+        files = {ARMS: csv_bytes(COLUMNS, rows)} | study_files(self.name, rows, self.trials)
+        self._finish("ablation", rows, files)
 
     def finish_tuning(self, rows: list[Row], best: Mapping[str, Any]) -> None:
-        write_csv(self.folder / "trials.csv", list(rows[0]), rows)
         given = {
             key: value for key, value in stated(self.trials.base).items() if not key.startswith("study.")
         }
         remark = f"# The best of {len(rows)} trials on the same folds. Its score there is optimistic.\n"
-        self._finish(rows, {"config.yaml": (remark + to_yaml(configure(given, best))).encode()})
+        config = (remark + to_yaml(configure(given, best))).encode()
+        self._finish("tuning", rows, {TRIALS: csv_bytes(list(rows[0]), rows), "config.yaml": config})
 
-    def _finish(self, rows: list[Row], files: dict[str, bytes]) -> None:
+    def _finish(self, kind: str, rows: list[Row], files: dict[str, bytes]) -> None:
         """The files also go to the first run, that of the recipe as given."""
         self.rows = rows
+        receipt = Receipt(self.trials.work / f"{kind}.receipt", self.tracker)
         for name, content in files.items():
-            write_whole(self.folder / name, content)
+            receipt.write(self.folder / name, content)
+        receipt.save()
         if rows[0]["run_id"]:
             run = Run(self.name, self.tracker, run_id=rows[0]["run_id"])
             run.artifacts(files)
