@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from faultwise import InputError
@@ -97,3 +98,48 @@ def test_the_good_class_is_never_guessed(labels):
 def test_too_many_classes_are_refused():
     with pytest.raises(InputError, match="the limit is 200"):
         Classes.of(["good", *map(str, range(200))], None, "t")
+
+
+@pytest.mark.parametrize("order", ["path,label,notes", "notes,path,label", "label,notes,path"])
+@pytest.mark.parametrize("rows", [6, 9000])
+@pytest.mark.parametrize("later", [{}, {2: 'about 3"'}, {4: 'about 3"'}, {4: '"dull, grey"'}])
+def test_a_stray_quote_is_an_error_that_names_its_line(order, rows, later):
+    notes = {1: '"deep'} | later
+    cells = [{"path": f"part-{i}.png", "label": "ok", "notes": notes.get(i, "")} for i in range(rows)]
+    lines = [",".join(row[name] for name in order.split(",")) for row in cells]
+    Path("t.csv").write_text("\n".join([order, *lines]))
+    with pytest.raises(InputError, match="line 3: a quote"):
+        list_labelled("t.csv", Data())
+    with pytest.raises(InputError, match="line 3: a quote"):
+        list(list_inputs("t.csv", "image"))
+
+
+@pytest.mark.parametrize("order", [["path", "label", "notes"], ["notes", "path", "label"]])
+def test_remarks_may_have_several_lines_and_inch_marks(order):
+    notes = ["deep,\nlong, wide, dark\n\nas in b.png", '3" long', "last\nrow"]
+    table = pd.DataFrame({"path": ["a.png", "b.png", "c.png"], "label": "ok", "notes": notes})
+    table[order].to_csv("t.csv", index=False)
+    assert list_labelled("t.csv", Data()).columns["notes"] == notes
+
+
+@pytest.mark.parametrize(
+    ("name", "save"),
+    [
+        ("p.csv", lambda table, name: table.to_csv(name, index=False, encoding="utf-8-sig")),
+        ("p.csv", lambda table, name: table.iloc[:, ::-1].to_csv(name, sep=";", encoding="utf-16")),
+        ("p.csv", lambda table, name: table[["path", "label", "p_fault", "truth"]].to_csv(name)),
+        ("p.xlsx", lambda table, name: table.to_excel(name)),
+    ],
+)
+def test_predictions_are_no_labels(model, folders, name, save):
+    save(model.predict(sorted(folders.glob("good/*"))[:2]).assign(truth=["dent", "ok"]), name)
+    for column in ("label", "p_fault"):
+        with pytest.raises(InputError, match="the model's guess"):
+            list_labelled(name, Data(label_column=column))
+    assert list_labelled(name, Data(label_column="truth")).labels == ["dent", "ok"]
+    assert [source.exists() for _, source in list_inputs(name, "image")] == [True, True]
+
+
+def test_a_label_table_may_name_the_products_model():
+    Path("t.csv").write_text("path,label,model_id,decision\na.png,ok,X200,ship\n")
+    assert list_labelled("t.csv", Data()).labels == ["ok"]

@@ -1,13 +1,20 @@
 """What a folder holds: samples, clutter, a label table, or a train/ val/ test/ layout."""
 
+import fnmatch
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 LABEL_TABLE = "labels.csv"
+LABEL_TABLES = {LABEL_TABLE, "labels.xlsx"}
 TRAINING_FOLDERS, TEST_FOLDERS = {"train", "training", "val", "valid", "validation"}, {"test", "testing"}
-CLUTTER = {"__macosx", "thumbs", "desktop", "readme", "license", "licence", "notes", "mlruns", "$recycle"}
+GROUND_TRUTH = {"ground_truth", "groundtruth", "ground-truth", "ground truth"}
+MASK_FOLDERS = {"mask", "masks", "gt", "annotations", "segmentation", "labels"}
+# Whole names, which only an operating system or a program gives.
+CLUTTER = {"thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "__macosx", "__pycache__", "@eadir", "mlruns"}
+CLUTTER |= {"$recycle.bin", "system volume information", "lost+found"}
+MODEL_WEIGHTS = "weights-*.safetensors"
 
 
 def held_back_folder(data: Any) -> Path | None:
@@ -18,22 +25,23 @@ def held_back_folder(data: Any) -> Path | None:
 
 
 def label_table(folder: Path) -> Path | None:
-    names = (LABEL_TABLE, "labels.xlsx")
-    return next((path for path in sorted(folder.iterdir()) if path.name.lower() in names), None)
+    return next((path for path in sorted(folder.iterdir()) if path.name.lower() in LABEL_TABLES), None)
 
 
 def layout(root: Path) -> list[Path]:
     folders = sorted(path for path in root.iterdir() if path.is_dir() and _wanted([path.name]))
+    folders = [folder for folder in folders if folder.name.lower() not in GROUND_TRUTH | MASK_FOLDERS]
     names = {folder.name.lower() for folder in folders}
     return folders if names & {"train", "training"} and names <= TRAINING_FOLDERS | TEST_FOLDERS else []
 
 
 def _wanted(names: list[str]) -> list[str]:
-    stems = {name: name.lower().partition(".")[0] for name in names if not name.startswith("~$")}
-    return sorted(name for name, stem in stems.items() if stem and stem not in CLUTTER)
+    return sorted(name for name in names if not name.startswith((".", "~$")) and name.lower() not in CLUTTER)
 
 
-def walk(root: Path, suffixes: Collection[str]) -> Iterator[Path]:
+def walk(root: Path, deep: bool = True) -> Iterator[tuple[Path, list[Path]]]:
+    """Each folder with its files, less clutter."""
+
     def refuse(error: OSError) -> None:
         raise error
 
@@ -41,9 +49,9 @@ def walk(root: Path, suffixes: Collection[str]) -> Iterator[Path]:
     for folder, subfolders, names in os.walk(root, onerror=refuse, followlinks=True):
         real = Path(folder).resolve()
         # A link back into the tree, or a model folder, whose plots are no samples.
-        if real in seen or any(name.endswith(".safetensors") for name in names):
+        if real in seen or fnmatch.filter(names, MODEL_WEIGHTS):
             subfolders.clear()
             continue
         seen.add(real)
-        subfolders[:] = _wanted(subfolders)
-        yield from (Path(folder, name) for name in _wanted(names) if Path(name).suffix.lower() in suffixes)
+        subfolders[:] = _wanted(subfolders) if deep else []
+        yield Path(folder), [Path(folder, name) for name in _wanted(names)]

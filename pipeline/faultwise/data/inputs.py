@@ -1,6 +1,5 @@
 """Which samples INPUT names, in order."""
 
-import csv
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -10,32 +9,31 @@ import numpy as np
 
 from faultwise.config import Data
 from faultwise.data import tables
-from faultwise.data.folders import label_table, walk
-from faultwise.data.listing import table_rows
+from faultwise.data.folders import label_table
+from faultwise.data.listing import files_of, table_rows
 from faultwise.data.logs import Span
 from faultwise.data.reading import SUFFIXES, Source, read_log
-from faultwise.errors import InputError, UnusableSample
+from faultwise.data.sifting import sift
+from faultwise.errors import InputError, UnusableSample, some
 
 
 def list_inputs(
     inputs: Any, kind: str, passed_over: list[Path] | None = None
 ) -> Iterator[tuple[str, Source]]:
-    """INPUT: files, folders, tables of paths and arrays, as pairs of name and source."""
-    suffixes = SUFFIXES[kind]
+    """INPUT: files, folders, tables of paths and arrays, as pairs of name and source.
+
+    A folder's files that cannot be parts, and a workbook's sheets without paths, are added to `passed_over`.
+    """
+    passed_over = [] if passed_over is None else passed_over
     for position, given in enumerate([inputs] if isinstance(inputs, str | Path) else inputs):
         if not isinstance(given, str | Path):
             yield f"array {position}", given
         elif not given:  # which would otherwise name the working folder
             raise InputError("One of the inputs is an empty name.")
-        elif table := _table_of_paths(Path(given)):
-            yield from zip(*table_rows(table), strict=True)
         elif Path(given).is_dir():
-            files = list(walk(Path(given), suffixes))
-            if not files:
-                raise InputError(f"{given} holds no files of these types: {', '.join(sorted(suffixes))}.")
-            yield from ((str(file), file) for file in files)
+            yield from _in_folder(Path(given), kind, passed_over)
         else:
-            yield str(given), Path(given)
+            yield from _in_table(Path(given), passed_over) or [(str(given), Path(given))]
 
 
 def cut_logs(inputs: Iterable[tuple[str, Source]], settings: Data) -> Iterator[tuple[str, Source]]:
@@ -58,14 +56,30 @@ def _windows(path: Path, window: int, settings: Data) -> list[Span]:
     return [Span(path, start, start + window) for start in starts]
 
 
-def _table_of_paths(path: Path) -> tables.Table | None:
-    if path.is_dir():
-        table = label_table(path)
-        found = tables.read_table(table) if table else None
-        if table and not found:
-            raise InputError(f"{table} has no `path` column.")
-        return found
+def _in_folder(folder: Path, kind: str, passed_over: list[Path]) -> Iterator[tuple[str, Source]]:
+    """The rows of its label table, if it has one, and then every other file that could be a part."""
+    table = label_table(folder)
+    rows = _in_table(table, passed_over) if table else []
+    yield from rows
+    found, others = bool(rows), list[Path]()
+    listed = files_of(source for _, source in rows) | ({table.resolve()} if table and rows else set())
+    for file in sift(folder, kind, others):
+        if not listed or file.resolve() not in listed:
+            found = True
+            yield str(file), file
+    passed_over += [file for file in others if file.resolve() not in listed]
+    if not found:
+        only = f" It has only {some(file.name for file in others)}." if others else ""
+        raise InputError(
+            f"{folder} holds no files of these types: {', '.join(sorted(SUFFIXES[kind]))}.{only}"
+        )
+
+
+def _in_table(path: Path, passed_over: list[Path]) -> list[tuple[str, Source]]:
+    sheets = {}
     if path.suffix.lower() in tables.SUFFIXES:
-        with suppress(OSError, UnusableSample, csv.Error):  # then it is a sample, and gets an error row
-            return tables.find_table(path)
-    return None
+        with suppress(UnusableSample):  # then it is a sample, and gets an error row
+            sheets = tables.find_sheets(path)
+    found = [table for table in sheets.values() if table and table.places]
+    passed_over += [path / name for name, table in sheets.items() if found and not table]
+    return [row for table in found for row in zip(*table_rows(table), strict=True)]

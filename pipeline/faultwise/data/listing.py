@@ -1,8 +1,11 @@
 """Which samples DATA names, and their labels, before any of them is read."""
 
+import os
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +13,11 @@ import numpy as np
 
 from faultwise.config import Data
 from faultwise.data import tables
-from faultwise.data.folders import LABEL_TABLE, TRAINING_FOLDERS, label_table, layout, walk
-from faultwise.data.logs import Span, labelled_windows
+from faultwise.data.folders import LABEL_TABLE, LABEL_TABLES, TRAINING_FOLDERS, label_table, layout
+from faultwise.data.logs import Span
 from faultwise.data.reading import SUFFIXES, Source, read_log
+from faultwise.data.sifting import sift
+from faultwise.data.windows import Stretch, join_overlapping, labelled_windows, stretches_of, window_length
 from faultwise.errors import InputError, UnusableSample, some
 
 
@@ -41,9 +46,13 @@ def list_labelled(
         raise InputError(f"{path} does not exist. Give a folder of class folders, or a label table.")
     table = label_table(path) if path.is_dir() else path
     if not table:
-        return _from_folders(path)
-    found = tables.read_table(table)
-    return _from_table(found, settings) if found else _from_log(table, settings)
+        return _from_folders(path, settings)
+    sheets = tables.read_sheets(table)
+    if not any(sheets.values()):
+        return _from_log(table, settings)
+    listing = _overlaps_joined(_from_sheets(sheets, settings), settings)
+    unlisted = _unlisted(path, table, listing, settings) if table.name.lower() in LABEL_TABLES else []
+    return replace(listing, notes=listing.notes + _not_used(unlisted, f"that {table.name} does not list"))
 
 
 def table_rows(table: tables.Table) -> tuple[list[str], list[Source]]:
@@ -59,6 +68,11 @@ def table_rows(table: tables.Table) -> tuple[list[str], list[Source]]:
     return [f"{name} {span}" for name, span in zip(names, spans, strict=True)], list(spans)
 
 
+def files_of(sources: Iterable[Source]) -> set[Path]:
+    paths = (source.path if isinstance(source, Span) else source for source in sources)
+    return {path.resolve() for path in paths if isinstance(path, Path) and "\0" not in str(path)}
+
+
 def _from_log(path: Path, settings: Data) -> Listing:
     advice = "A label table needs the header path,label and a long log needs a label column"
     try:
@@ -69,19 +83,39 @@ def _from_log(path: Path, settings: Data) -> Listing:
         )
         if labels is None:
             raise UnusableSample(f"no column `{settings.label_column}`")
-        window, windows = labelled_windows(labels, groups, settings.window)
+        if not (stretches := stretches_of(labels, groups)):
+            raise UnusableSample("its label column is empty")
     except UnusableSample as error:
         raise InputError(
             f"{path} has no `path` column, and is not a labelled log ({error}). {advice}."
         ) from None
-    if not windows:
+    window = settings.window or window_length(stretches)
+    if len(labels) < window:
         raise InputError(f"{path} has no `path` column, and no label lasts for {window} rows. {advice}.")
-    spans = [Span(path, start, start + window) for start, _, _ in windows]
-    note = f"{path} is cut into {len(spans)} recordings of {window} rows. data.window sets another length."
-    _, labelled, grouped = map(list, zip(*windows, strict=True))
-    return Listing(
-        str(path), [f"{path} {span}" for span in spans], list(spans), labelled, grouped, {}, window, [note]
-    )
+    windows = labelled_windows(stretches, len(labels), window, settings.good)
+    if lost := {one.label for one in stretches} - {one.label for one in windows}:
+        raise InputError(
+            f"{path}: {some(sorted(lost))} never lasts for a whole window of {window} rows. "
+            "Train with a shorter one: --set data.window=ROWS"
+        )
+    spans = [Span(path, one.start, one.end) for one in windows]
+    extents = [(path, one.start, one.end, row) for row, one in enumerate(windows)]
+    grouped, _ = join_overlapping([one.group for one in windows], extents)
+    names, notes = [f"{path} {span}" for span in spans], _log_notes(path, labels, windows)
+    return Listing(str(path), names, list(spans), [one.label for one in windows], grouped, {}, window, notes)
+
+
+def _log_notes(path: Path, labels: list[str], windows: list[Stretch]) -> list[str]:
+    unused = np.ones(len(labels), bool)
+    for one in windows:
+        unused[one.start : one.end] = False
+    size = f"{len(windows)} recordings of {len(windows[0])} rows"
+    notes = [f"{path} is cut into {size}. data.window sets another length."]
+    if unused.any():
+        counts = Counter(labels[row] or "without a label" for row in np.flatnonzero(unused))
+        listed = some(f"{count} {label}" for label, count in counts.most_common())
+        notes.append(f"{unused.sum()} of its {len(labels)} rows are in no recording, and not used: {listed}.")
+    return notes
 
 
 def _text(column: np.ndarray | None) -> list[str] | None:
@@ -93,7 +127,28 @@ def _text(column: np.ndarray | None) -> list[str] | None:
     ]
 
 
+def _from_sheets(sheets: dict[str, tables.Table | None], settings: Data) -> Listing:
+    """All sheets that hold paths and labels are one table."""
+    found, column = {name: table for name, table in sheets.items() if table}, settings.label_column
+    used = {
+        name: table
+        for name, table in found.items()
+        if table.places and tables.fold(column) in table.columns and not table.is_guessed(column)
+    }
+    listing = _from_table(tables.joined(list((used or found).values())), settings)
+    notes = [f"The sheets {some(used)} of {listing.origin} are read as one table."] if len(used) > 1 else []
+    if others := [name for name in sheets if name not in used]:
+        notes.append(f"Sheets not used, since they hold no paths with known labels: {some(others)}.")
+    return replace(listing, notes=notes)
+
+
 def _from_table(table: tables.Table, settings: Data) -> Listing:
+    if table.is_guessed(settings.label_column):
+        raise InputError(
+            f"{table.path} is a table of predictions: its `{settings.label_column}` column is the model's "
+            "guess, not what the parts are, and a model always agrees with its own guesses. Write the "
+            "inspected class in a new column, and name it with --set data.label_column=NAME."
+        )
     names, sources = table_rows(table)
     labels = table.column(settings.label_column, "data.label_column")
     named = settings.group_column != Data().group_column
@@ -102,13 +157,42 @@ def _from_table(table: tables.Table, settings: Data) -> Listing:
     return Listing(str(table.path), names, sources, labels, groups, table.columns)
 
 
-def _from_folders(root: Path) -> Listing:
+def _overlaps_joined(listing: Listing, settings: Data) -> Listing:
+    """Spans that share rows are not independent, whatever their groups say."""
+    spans = [(one.path, row, one) for row, one in enumerate(listing.sources) if isinstance(one, Span)]
+    extents = []
+    for path, row, span in sorted(spans):  # by file, so that each is read once
+        with suppress(UnusableSample):  # which reading the span will tell
+            start, end = read_log(path, settings).bounds(span)
+            extents.append((path.resolve(), start, end, row))
+    groups, count = join_overlapping(
+        listing.groups or [str(row) for row in range(len(listing.names))], extents
+    )
+    note = f"{count} spans overlap others of the same file. Spans that overlap count as one group."
+    return replace(listing, groups=groups, notes=[*listing.notes, note]) if count else listing
+
+
+def _unlisted(data: Path, table: Path, listing: Listing, settings: Data) -> list[Path]:
+    """In the whole folder or, if DATA is the table itself, in the folders that it names."""
+    listed = files_of(listing.sources)
+    masks = {mask.resolve() for mask in tables.Table(table, [], listing.columns).files("mask")}
+    folders = [data] if data.is_dir() else sorted(filter(os.path.isdir, {file.parent for file in listed}))
+    files = (file for folder in folders for file in sift(folder, settings.kind, [], deep=data.is_dir()))
+    known = listed | masks
+    return [file for file in files if file.resolve() not in known]
+
+
+def _not_used(files: list[Path], reason: str) -> list[str]:
+    count = f"{len(files)} file{'s' * (len(files) > 1)}"
+    return [f"Not used: {count} {reason} ({some(file.name for file in files)})."] if files else []
+
+
+def _from_folders(root: Path, settings: Data) -> Listing:
     # Cross-validation takes the place of a val/ folder, so its samples join the training set.
     parts = [folder for folder in layout(root) if folder.name.lower() in TRAINING_FOLDERS] or [root]
+    others: list[Path] = []
     classes = {
-        file: file.relative_to(part).parts
-        for part in parts
-        for file in walk(part, SUFFIXES["image"] | SUFFIXES["signal"])
+        file: file.relative_to(part).parts for part in parts for file in sift(part, settings.kind, others)
     }
     files = list(classes)
     sorted_in = [file for file in files if len(classes[file]) > 1]
@@ -118,8 +202,10 @@ def _from_folders(root: Path) -> Listing:
             f"{root} holds {found}. Make one subfolder per class, such as good/ and crack/, "
             f"or add a {LABEL_TABLE} with the columns path and label."
         )
-    loose = [file.name for file in files if len(classes[file]) == 1]
-    notes = [f"Not used, since they are in no class folder: {some(loose)}."] if loose else []
+    loose = [file for file in files if len(classes[file]) == 1]
+    loose += [] if parts == [root] else sift(root, settings.kind, others, deep=False)
+    notes = _not_used(loose, "in no class folder")
+    notes += _not_used(others, "of other kinds, such as masks, annotations or documents")
     labels = [classes[file][0] for file in sorted_in]
     return Listing(str(root), [str(file) for file in sorted_in], list(sorted_in), labels, notes=notes)
 

@@ -1,18 +1,13 @@
-"""Long logs, cut into recordings by their label column or by a table of time spans."""
+"""Long logs, and the spans of them that are recordings."""
 
-from collections import Counter
 from dataclasses import dataclass, replace
-from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 
 from faultwise.data import timebase
-from faultwise.data.limits import MIN_SAMPLES
 from faultwise.data.sheet import Sheet
 from faultwise.errors import UnusableSample
-
-LONGEST, FEWEST_RECORDINGS, FEWEST_GROUPS = 4096, 15, 5
 
 
 @dataclass(frozen=True)
@@ -46,11 +41,11 @@ class Log:
         if isinstance(span.start, int):
             rows = slice(span.start, int(span.end))
         else:
-            start, end = self._bounds(span)
+            start, end = self.bounds(span)
             rows = (self.times >= start) & (self.times < end)
         return replace(self.sheet, columns=[column[rows] for column in self.sheet.columns])
 
-    def _bounds(self, span: Span) -> np.ndarray:
+    def bounds(self, span: Span) -> np.ndarray:
         cells = np.array([span.start, span.end], object)
         try:
             readings = [np.array([float(cell.replace(",", ".")) for cell in cells])]
@@ -64,31 +59,3 @@ class Log:
                 "the span is not within the log. Write start and end as the log writes its times"
             )
         return inside[0]
-
-
-def labelled_windows(
-    labels: list[str], groups: list[str] | None, window: int | None
-) -> tuple[int, list[tuple[int, str, str]]]:
-    """A window length, and each window's first row, label and group.
-
-    All windows have one length, or length would give the label away. Those of one stretch share a group.
-    """
-    stretches, row = [], 0
-    for (label, group), rows in groupby(zip(labels, groups or labels, strict=True)):
-        length = sum(1 for _ in rows)
-        stretches += [(row, length, label, group)] if label else []
-        row += length
-    if not stretches:
-        raise UnusableSample("its label column is empty")
-    scarcest = min(Counter(label for label in labels if label).values())
-    short = int(np.quantile([length for _, length, _, _ in stretches], 0.1, method="lower"))
-    window = window or max(MIN_SAMPLES, min(LONGEST, short, scarcest // FEWEST_RECORDINGS))
-    counts, windows = Counter(label for _, _, label, _ in stretches), []
-    for start, length, label, group in stretches:
-        # A class with only a stretch or two can be held out only in blocks of time.
-        count, blocks = length // window, -(-FEWEST_GROUPS // counts[label]) if counts[label] < 3 else 1
-        for number in range(count):
-            windows.append(
-                (start + number * window, label, group if groups else f"{start}/{number * blocks // count}")
-            )
-    return window, windows
