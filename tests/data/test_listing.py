@@ -128,6 +128,7 @@ def test_remarks_may_have_several_lines_and_inch_marks(order):
         ("p.csv", lambda table, name: table.to_csv(name, index=False, encoding="utf-8-sig")),
         ("p.csv", lambda table, name: table.iloc[:, ::-1].to_csv(name, sep=";", encoding="utf-16")),
         ("p.csv", lambda table, name: table[["path", "label", "p_fault", "truth"]].to_csv(name)),
+        ("p.csv", lambda table, name: table.rename(columns=lambda c: c.replace("_", " ")).to_csv(name)),
         ("p.xlsx", lambda table, name: table.to_excel(name)),
     ],
 )

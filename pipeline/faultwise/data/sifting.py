@@ -63,7 +63,7 @@ def _masks_listed(file: Path) -> list[Path] | None:
         return []
     if table and file.name.lower() not in LABEL_TABLES and all(map(_is_number, table.columns["path"])):
         return None  # a recording with a channel of that name
-    return table and [mask.resolve() for mask in table.files("mask")]
+    return [mask.resolve() for mask in table.files("mask")] if table else None
 
 
 def _is_number(cell: str) -> bool:

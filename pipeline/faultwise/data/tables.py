@@ -75,12 +75,19 @@ class Table:
         """Also after columns were added, moved or deleted in a spreadsheet."""
         decisions = set(map(fold, set(self.columns.get("decision", ())))) - {""}
         decided = bool(decisions) and decisions <= {"pass", "review", "reject"}
-        scored = any(name == "p_fault" or name.startswith("p_class_") for name in self.columns)
-        return scored or decided + len(SCORES & self.columns.keys()) > 1
+        names = set(map(_as_written, self.columns))
+        scored = any(name == "p_fault" or name.startswith("p_class_") for name in names)
+        return scored or decided + len(SCORES & names) > 1
 
     def is_guessed(self, column: str) -> bool:
         """Whether a model wrote this column, and not a person."""
-        return self.is_predictions and (fold(column) in PREDICTED or fold(column).startswith("p_class_"))
+        name = _as_written(column)
+        return self.is_predictions and (name in PREDICTED or name.startswith("p_class_"))
+
+
+def _as_written(column: str) -> str:
+    """A header as faultwise writes it, though someone has tidied it to `P Fault`."""
+    return re.sub("[ -]", "_", fold(column))
 
 
 def fold(text: str) -> str:

@@ -103,7 +103,8 @@ def _around(fault: Stretch, room: tuple[int, int], rows: int, window: int, phase
     """A new log is cut without regard to faults, so the best window on one is up to half off centre."""
     offsets = ((np.arange(OFFSETS) + phase) / OFFSETS - 0.5) * window
     starts = np.round((fault.start + fault.end - window) / 2 + offsets)
-    starts = starts.clip(fault.start - window + 1, fault.end - 1).clip(*sorted((room[0], room[1] - window)))
+    first, last = sorted((room[0], room[1] - window))
+    starts = starts.clip(fault.start - window + 1, fault.end - 1).clip(first, last)
     return np.unique(starts.clip(0, rows - window)).astype(int).tolist()
 
 
