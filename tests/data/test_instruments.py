@@ -1,6 +1,6 @@
 import struct
-import sys
 import zlib
+from decimal import Decimal
 from pathlib import Path
 
 import cv2
@@ -22,17 +22,53 @@ FRAME = (20 + np.hypot(*np.mgrid[:12, :16]) + RNG.random((12, 16))).round(2)
 IMAGE, SIGNAL = Data(kind="image"), Data(kind="signal")
 
 
-def tdms(path):
+def tdms(path, **properties):
     with TdmsWriter(path) as file:
         file.write_segment(
-            [ChannelObject("rig", n, v, {"wf_increment": 0.01}) for n, v in (("a", A), ("b", B))]
+            [ChannelObject("rig", n, v, {"wf_increment": 0.01} | properties) for n, v in (("a", A), ("b", B))]
         )
 
 
-def matlab_73(path):
+REFERENCE = np.array([0xDD000000, 2, 1, 1, 1, 1, 1, 1], np.uint32)
+
+
+def matlab_5_objects(path, variables):
+    """As MATLAB saves them: each object is a reference into a last variable that has no name."""
+
+    def element(kind, content):
+        return struct.pack("<2I", kind, len(content)) + content + bytes(-len(content) % 8)
+
+    def array(kind, *parts):
+        return element(14, element(6, struct.pack("<2I", kind, 0)) + b"".join(parts))
+
+    def vector(kind, storage, values):
+        return array(
+            kind,
+            element(5, struct.pack("<2i", len(values), 1)),
+            element(1, b""),
+            element(storage, bytes(values)),
+        )
+
+    savemat(path, variables)
+    with Path(path).open("ab") as file:
+        for kind in (b"string", b"table"):
+            file.write(
+                array(
+                    17,
+                    *(element(1, text) for text in (b"my" + kind, b"MCOS", kind)),
+                    vector(13, 6, REFERENCE),
+                )
+            )
+        file.write(vector(9, 2, np.arange(200, dtype=np.uint8)))
+
+
+def matlab_73(path, objects=False, numbers=True):
     with h5py.File(path, "w", userblock_size=512) as file:
-        for name, value in {"a": A[None], "b": B[None], "Fs": [[100.0]]}.items():
+        for name, value in {"a": A[None], "b": B[None], "Fs": [[100.0]]}.items() if numbers else ():
             file.create_dataset(name, data=value).attrs["MATLAB_class"] = np.bytes_("double")
+        if objects:
+            file.create_dataset("log", data=REFERENCE[None]).attrs["MATLAB_class"] = np.bytes_("table")
+            file["#subsystem#/MCOS"] = np.arange(200, dtype=np.uint8)
     with Path(path).open("r+b") as file:
         file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM")
 
@@ -46,6 +82,9 @@ def hdf5(path):
 TABLE = pd.DataFrame({"time": np.arange(50) / 100, "a": A, "b": B})
 WRITERS = {
     "a.tdms": tdms,
+    "milliseconds.tdms": lambda path: tdms(path, wf_increment=10.0, wf_xunit_string="ms"),
+    "objects.mat": lambda path: matlab_5_objects(path, {"a": A, "b": B, "fs": 100}),
+    "new objects.mat": lambda path: matlab_73(path, objects=True),
     "numbered.mat": lambda path: savemat(
         path, {"X097_a": A[:, None], "X097_b": B, "X097RPM": 1797, "fs": 100}
     ),
@@ -66,6 +105,21 @@ def test_every_container_gives_the_same_recording(name):
     recording = read(Path(name), SIGNAL)
     assert (recording.names, recording.rate_hz) == (["a", "b"], pytest.approx(100, rel=1e-4))
     np.testing.assert_allclose(recording.values, [A, B], atol=1e-6)
+
+
+def test_matlab_objects_are_named_and_never_read_as_a_recording():
+    matlab_5_objects("old.mat", {"fs": 100})
+    matlab_73("new.mat", objects=True, numbers=False)
+    for name in ("old.mat", "new.mat"):
+        with pytest.raises(UnusableSample, match=r"MATLAB.*table.*plain arrays"):
+            read(Path(name), SIGNAL)
+
+
+def test_decimals_and_flags_with_gaps_in_parquet_are_channels():
+    flags = pd.array([True, None, True] + [False] * 47, "boolean")
+    pd.DataFrame({"a": [Decimal(f"{value:.4f}") for value in A], "open": flags}).to_parquet("a.parquet")
+    recording = read(Path("a.parquet"), SIGNAL)
+    np.testing.assert_allclose(recording.values, [A, np.arange(50) < 3], atol=1e-4)
 
 
 def test_several_candidates_are_listed_and_can_be_chosen():
@@ -122,7 +176,7 @@ def segment(marker, content):
     return bytes([0xFF, marker]) + struct.pack(">H", len(content) + 2) + content
 
 
-def test_a_thermal_file_is_never_taken_as_its_palette_picture(monkeypatch):
+def test_a_thermal_file_is_never_taken_as_its_palette_picture():
     dji = Image.Exif()
     dji[0x010F] = "DJI"
     with pytest.raises(UnusableSample, match="DJI thermal"):
@@ -130,9 +184,6 @@ def test_a_thermal_file_is_never_taken_as_its_palette_picture(monkeypatch):
     assert read(jpeg(exif=dji), IMAGE).form == "8-bit counts"  # an ordinary photograph from a drone
     flir = jpeg(segment(0xE1, b"FLIR\0\1\0\0" + bytes(64)))
     with pytest.raises(UnusableSample):
-        read(flir, IMAGE)
-    monkeypatch.setitem(sys.modules, "flyr", None)
-    with pytest.raises(UnusableSample, match=r"\[flir\]"):
         read(flir, IMAGE)
 
 

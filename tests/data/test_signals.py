@@ -142,3 +142,98 @@ def test_the_kind_is_inferred_or_asked_for():
     assert (kind(VALUES.T), kind(np.hypot(*np.mgrid[-9:15, -9:23]))) == ("signal", "image")
     with pytest.raises(InputError, match=r"data\.kind"):
         kind(np.random.default_rng(0).normal(size=(40, 30)))
+
+
+SECONDS = 14 * 3600 + 59 * 60 + 59.5 + np.arange(60) / 50
+SPLIT = {"Hour": SECONDS // 3600, "Minute": SECONDS // 60 % 60, "Second": SECONDS % 60}
+MICRO = SPLIT | {"Second": SECONDS % 60 // 1, "Microsecond": (SECONDS % 1 * 1e6).round()}
+UNEVEN = np.arange(60) / 50 + np.r_[0, np.random.default_rng(0).uniform(-0.004, 0.004, 58), 0]
+NEW_YEAR = pd.Series(pd.date_range("2023-12-31 23:59:59.5", periods=60, freq="20ms")).dt
+DATED = {part: getattr(NEW_YEAR, part) for part in ("year", "month", "day", "hour", "minute", "second")}
+CLOCKS = {
+    "split": SPLIT,
+    "split with a fraction": MICRO,
+    "split with a date": DATED | {"ms": NEW_YEAR.microsecond // 1000},
+    "seconds and nanoseconds": {
+        "stamp.secs": 1.7e9 + SECONDS // 1,
+        "stamp.nsecs": (SECONDS % 1 * 1e9).round(),
+    },
+    "epoch": {"logged": 1.7e12 + np.arange(60) * 20},
+    "two units": {"time_s": TABLE.time_s, "time_ms": TABLE.time_s * 1000},
+    "with counters": {"time": SECONDS, "loop counter": (230 + np.arange(60)) % 256, "ticks": UNEVEN * 32768},
+    "with its start": {"time": SECONDS, "Timestamp": 1.7e9, "hour": 14},
+} | {
+    name: {name: UNEVEN}
+    for name in ("tout", "X_Value", "t", "t [s]", "SimTime", "runtime", "PLC time", "时间")
+}
+
+
+@pytest.mark.parametrize("clock", CLOCKS)
+@pytest.mark.parametrize("position", [0, 1, 2])
+def test_a_clock_is_never_a_channel(clock, position):
+    parts = [SENSORS.iloc[:, :position], pd.DataFrame(CLOCKS[clock]), SENSORS.iloc[:, position:]]
+    recording = reading(pd.concat(parts, axis=1).to_csv(index=False))
+    assert (recording.names, recording.rate_hz) == (["torque", "angle"], pytest.approx(50, rel=1e-3))
+    np.testing.assert_allclose(recording.values, VALUES, atol=1e-6)
+
+
+@pytest.mark.parametrize("clock", ["split", "split with a fraction", "split with a date", "epoch"])
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_clock_is_known_without_a_header(clock, order):
+    table = pd.concat([pd.DataFrame(CLOCKS[clock]), SENSORS][::order], axis=1)
+    recording = reading(table.to_csv(index=False, header=False))
+    assert (recording.names, recording.rate_hz) == (None, pytest.approx(50, rel=1e-3))
+    np.testing.assert_allclose(recording.values, VALUES, atol=1e-6)
+
+
+def test_sensors_that_are_named_like_clocks_stay():
+    rising = np.cumsum(abs(VALUES[0]))
+    sensors = {"cycle time": 3 + VALUES[0], "hold time": 2.5, "T": rising, "s": rising, "step": rising // 50}
+    sensors |= {"encoder count": rising.round(), "h": 4}
+    assert reading(TABLE.assign(**sensors).to_csv(index=False)).names == ["torque", "angle", *sensors]
+
+
+@pytest.mark.parametrize("blank", [range(6), range(54, 60), [0, 1, 2, 57, 58, 59]])
+@pytest.mark.parametrize("mark", ["", "NaN"])
+def test_blank_ends_count_as_missing(blank, mark):
+    holed = SENSORS.drop(index=blank).reindex(range(60))
+    texts = [holed.set_axis(times).to_csv(na_rep=mark) + "\n\n" for times in (TABLE.time_s, STAMPS)]
+    texts += [holed.to_csv(index=False, na_rep="NaN")]
+    timed = TABLE.drop(index=blank).reindex(range(60))
+    for recording in [*map(reading, texts), read(holed.to_numpy(), SIGNAL), read(timed, SIGNAL)]:
+        assert recording.filled == pytest.approx(0.1)
+        np.testing.assert_allclose(recording.values, holed.dropna().T, atol=1e-6)
+    assert reading(CLEAN + ",,\n\n\n").filled == 0
+
+
+TABLES = {
+    "time column": TABLE,
+    "time index": TABLE.set_index("time_s"),
+    "dates": SENSORS.set_axis(pd.DatetimeIndex(STAMPS.to_numpy(), tz="Europe/Berlin")),
+    "durations": SENSORS.set_axis(pd.to_timedelta(TABLE.time_s.to_numpy(), "s")),
+    "nullable, with text": TABLE.assign(note="fine", label=1).convert_dtypes().set_axis(range(90, 30, -1)),
+}
+
+
+@pytest.mark.parametrize("form", TABLES)
+@pytest.mark.parametrize("settings", [SIGNAL, Data()])
+def test_a_dataframe_reads_as_its_file_would(form, settings):
+    recording = read(TABLES[form], settings)
+    assert (recording.names, recording.rate_hz) == (["torque", "angle"], pytest.approx(50, rel=1e-3))
+    np.testing.assert_allclose(recording.values, VALUES, atol=1e-6)
+
+
+def test_a_series_keeps_its_name_and_a_bare_dataframe_is_an_array():
+    recording = read(TABLES["dates"].angle, SIGNAL)
+    assert (recording.names, recording.rate_hz) == (["angle"], pytest.approx(50, rel=1e-3))
+    assert read(pd.DataFrame(VALUES), SIGNAL).values.shape == (2, 60)
+    assert read(pd.DataFrame(VALUES.reshape(10, 12)), Data(kind="image")).values.shape == (10, 12, 1)
+
+
+@pytest.mark.parametrize("container", ["WAV", "WAVEX", "RF64", "FLAC"])
+def test_audio_that_is_cut_short_is_unusable(container):
+    soundfile.write("a.wav", np.tile(VALUES.T / 20, (200, 1)), 8000, format=container)
+    assert read(Path("a.wav"), SIGNAL).values.shape == (2, 12_000)
+    Path("a.wav").write_bytes(Path("a.wav").read_bytes()[:-400])
+    with pytest.raises(UnusableSample, match=None if container == "FLAC" else "cut off"):
+        read(Path("a.wav"), SIGNAL)

@@ -6,15 +6,17 @@ import io
 import math
 import re
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from faultwise.data import hdf5, matlab
 from faultwise.data.limits import MIN_SAMPLES, check_shape, check_values
-from faultwise.data.sheet import Sheet, from_array
+from faultwise.data.sheet import Sheet, from_array, from_series
+from faultwise.data.timebase import SECONDS
 from faultwise.errors import UnusableSample, some
 
 RATE_NAMES = re.compile(r"fs|sr|sampl(e|ing)(rate|freq|frequency)|ratehz|fshz|sampl(e|ing)ratehz")
@@ -34,42 +36,30 @@ def read_tdms(path: Path, select: list[str], most_values: int) -> Sheet | np.nda
     with optional("nptdms", "tdms").TdmsFile.open(path) as file:
         channels = {f"{group.name}/{one.name}": one for group in file.groups() for one in group.channels()}
         chosen = _choose({name: (len(one),) for name, one in channels.items()}, select)
-        steps = {channels[name].properties.get("wf_increment") for name in chosen}
+        steps = {_tdms_step(channels[name].properties) for name in chosen}
         if len(steps) > 1:
             raise _which("channels at different rates", {name: (len(channels[name]),) for name in chosen})
         step = steps.pop()
         return _assemble({name: channels[name][:] for name in chosen}, {"dt": step} if step else {})
 
 
-def read_matlab(path: Path, select: list[str], most_values: int) -> Sheet | np.ndarray:
-    import h5py
-    import pymatreader
-    from scipy.io import whosmat
+def _tdms_step(properties: Mapping[str, Any]) -> float:
+    """In seconds, or 0 if the channel gives none."""
+    unit = str(properties.get("wf_xunit_string", "")).strip().casefold()
+    return properties.get("wf_increment", 0) * SECONDS.get(unit, 1)
 
-    if h5py.is_hdf5(path):
-        with h5py.File(path) as file:
-            if _points_elsewhere(file):  # MATLAB never writes such a file, and its reader would follow
-                raise UnusableSample("it refers to other files")
-            shapes = {name: dataset.shape[::-1] for name, dataset in _datasets(file).items()}
-    else:
-        shapes = {name: shape for name, shape, _ in whosmat(path)}
-    check_values(sum(map(math.prod, shapes.values())))
+
+def read_matlab(path: Path, select: list[str], most_values: int) -> Sheet | np.ndarray:
+    shapes, objects = matlab.survey(path)
     _check_shapes(shapes, select, most_values)
-    # Sorted, since for version 7.3 the reader's order differs from one process to the next.
-    variables = dict(sorted(_leaves(pymatreader.read_mat(path)), key=lambda leaf: leaf[0]))
-    # Exports often number their variables after the file, as in X097_DE_time.
-    numbers = {found[0] for name in variables if (found := re.match(r"[A-Za-z]*\d+_(?=.)", name))}
-    if len(numbers) == 1:
-        prefix = numbers.pop()
-        variables = {name.removeprefix(prefix): value for name, value in variables.items()}
-    return _from_variables(variables, select)
+    return _from_variables(matlab.variables(path, shapes, objects), select)
 
 
 def read_hdf5(path: Path, select: list[str], most_values: int) -> Sheet | np.ndarray:
     import h5py
 
     with h5py.File(path) as file:
-        datasets = _datasets(file)
+        datasets = hdf5.datasets(file)
         holders = [file, *(dataset.parent for dataset in datasets.values())]
         chosen = _choose({name: d.shape for name, d in datasets.items() if d.dtype.kind in "iuf"}, select)
         _check_shapes({name: datasets[name].shape for name in chosen}, select, most_values)
@@ -95,7 +85,7 @@ def read_parquet(path: Path, select: list[str], most_values: int) -> Sheet:
         table = file.read()
     # pandas stores an index that has no name under this one.
     names = ["index" if name.startswith("__index_level") else name for name in table.column_names]
-    return Sheet([_column(column.to_numpy()) for column in table.columns], names)
+    return Sheet([from_series(column.to_pandas()) for column in table.columns], names)
 
 
 def read_workbook(path: Path) -> dict[str, str]:
@@ -183,38 +173,6 @@ def _rate(scalars: Mapping[str, Any]) -> float | None:
 
 def _column(values: np.ndarray) -> np.ndarray:
     return values.astype(float) if values.dtype.kind in "biuf" else values
-
-
-def _leaves(content: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
-    for name, value in content.items():
-        if isinstance(value, Mapping):
-            yield from _leaves(value, f"{prefix}{name}/")
-        elif isinstance(value, np.ndarray | np.number | int | float):
-            yield prefix + name, np.asarray(value)
-        elif isinstance(value, list) and not name.startswith("__"):  # a cell or struct array
-            yield from _leaves({str(number + 1): one for number, one in enumerate(value)}, f"{prefix}{name}/")
-
-
-def _datasets(file: Any) -> dict[str, Any]:
-    """Those stored in the file itself: HDF5 can also point at any other file on the machine."""
-    found: dict[str, Any] = {}
-    file.visititems(lambda name, item: found.update({name: item} if _is_own_dataset(item) else {}))
-    return found
-
-
-def _is_own_dataset(item: Any) -> bool:
-    return hasattr(item, "dtype") and not (item.external or item.is_virtual)
-
-
-def _points_elsewhere(file: Any) -> bool:
-    import h5py
-
-    def foreign(name: str, link: Any) -> bool | None:  # None goes on with the search
-        if not isinstance(link, h5py.HardLink):
-            return True
-        return (isinstance(file[name], h5py.Dataset) and not _is_own_dataset(file[name])) or None
-
-    return bool(file.visititems_links(foreign))
 
 
 def _check_shapes(shapes: Mapping[str, tuple[int, ...]], select: list[str], most_values: int) -> None:

@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import numpy as np
 
@@ -20,6 +20,7 @@ SUMMARY = re.compile(r"total|sum|mean|average|min|max|gesamt|mittel", re.IGNOREC
 WITH_UNIT = re.compile(r"[+-]?[\d.,]*\d ?[^\d\s:/-]{1,4}")
 NUMBER = re.compile(r"[+-]?(\d[\d.,' ]*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
 DATE = re.compile(r"\d{1,2}\.\d{1,2}\.\d{2,4}")
+STAMP = re.compile(r"\d+(:\d\d|[-./]\w+[-./]\d)")
 PROBE_LINES, PREAMBLE_LINES, FOOTER_LINES = 30, 1000, 10
 MAX_COLUMNS = 20_000
 
@@ -160,13 +161,25 @@ def _extent(lines: list[str], separator: str, numeric: list[bool | None]) -> tup
     def is_whole(line: str) -> bool:
         return is_data(line) and 2 * len(_cells(line, separator)) > len(numeric)
 
+    def is_blank(line: str) -> bool:
+        """A row whose values are all missing. It is a gap in the data, and neither preamble nor footer."""
+        cells = list(zip(_cells(line, separator), numeric, strict=False))
+        stamped = any(STAMP.match(cell) for cell, kind in cells if kind is False)
+        missing = MISSING if stamped else MISSING - {"-", "--"}  # a row of units has those
+        return all(cell.lower() in missing for cell, kind in cells if kind or not stamped)
+
     # Preambles can hold a lone number, so the block starts where two rows of numbers follow each other.
-    pairs = pairwise(map(is_whole, lines[:PREAMBLE_LINES]))
-    start = next((index for index, both in enumerate(pairs) if all(both)), None)
+    rows = (index for index, line in enumerate(lines) if not is_blank(line))
+    pairs = pairwise(islice(rows, PREAMBLE_LINES))
+    start = next((one for one, other in pairs if is_whole(lines[one]) and is_whole(lines[other])), None)
     if start is None:
         raise UnusableSample("no two rows of numbers in a row")
+    while start and is_blank(lines[start - 1]):
+        start -= 1
     last = range(len(lines), max(start, len(lines) - FOOTER_LINES), -1)
-    return start, next((end for end in last if is_data(lines[end - 1])), len(lines))
+    return start, next(
+        (end for end in last if is_data(lines[end - 1]) or is_blank(lines[end - 1])), len(lines)
+    )
 
 
 def _parse(

@@ -17,7 +17,7 @@ def hides_hot_spot(levels: np.ndarray, sound: np.ndarray, blank: np.ndarray) -> 
     hottest = (levels == levels.max()) & (levels > 0)
     if _total(hottest, 3)[blank].any():
         return True
-    # Optics spread a spot's heat, so what is left of it is a rim that is hot, or warmer than its surroundings.
+    # Optics spread a spot's heat, so it leaves a rim that is hot, or warmer than its surroundings.
     rim = _ring_mean(levels, sound, 1, 3)
     clumped = blank & (_total(_total(blank, 2) == 4, 3) > 0)
     for warmth in (rim, rim - _ring_mean(levels, sound, 3, 7)):

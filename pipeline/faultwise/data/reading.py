@@ -10,22 +10,23 @@ from typing import Any
 import numpy as np
 
 from faultwise.config import Data, Kind
-from faultwise.data import cameras, containers, images
+from faultwise.data import audio, cameras, containers, images
+from faultwise.data.clocks import with_one_clock
 from faultwise.data.delimited import Block, read_block
 from faultwise.data.images import Frame
-from faultwise.data.limits import MAX_TEXT_BYTES, MAX_VALUES, MIN_SAMPLES, check_shape, check_values
+from faultwise.data.limits import MAX_TEXT_BYTES, MAX_VALUES, MIN_SAMPLES, check_shape
 from faultwise.data.logs import Log, Span
-from faultwise.data.sheet import Sheet, from_array, from_block
+from faultwise.data.sheet import Sheet, from_array, from_block, from_table
 from faultwise.data.signals import Recording, to_recording
 from faultwise.errors import InputError, UnusableSample, reading, some
 from faultwise.files import decode
 
-Source = Path | Span | np.ndarray
+Source = Path | Span | np.ndarray  # or a pandas DataFrame or Series
 Sample = Frame | Recording
 Content = Frame | Sheet | Block | np.ndarray  # the last two can be either kind
-TEXT, AUDIO = {".csv", ".txt", ".tsv", ".lvm"}, {".wav", ".flac"}
+TEXT = {".csv", ".txt", ".tsv", ".lvm"}
 EITHER = TEXT | {".npy", ".xlsx", *containers.READERS}
-SUFFIXES = {"image": cameras.SUFFIXES | EITHER, "signal": AUDIO | EITHER}
+SUFFIXES = {"image": cameras.SUFFIXES | EITHER, "signal": audio.SUFFIXES | EITHER}
 
 
 def read(source: Source, settings: Data, most_values: int = MAX_VALUES) -> Sample:
@@ -94,6 +95,8 @@ def _content(source: Source, settings: Data, most_values: int = MAX_VALUES) -> C
         return read_log(source.path, settings).cut(source)
     if not isinstance(source, Path):
         with reading("an array"):
+            if _is_table(source, settings):
+                return from_table(source)
             return _numbers(np.asarray(source), most_values)
     suffix = source.suffix.lower()
     with reading(f"a {suffix} file"):
@@ -102,8 +105,8 @@ def _content(source: Source, settings: Data, most_values: int = MAX_VALUES) -> C
             raise UnusableSample("the file is empty")
         if suffix == ".npy":
             return _numbers(np.load(source, mmap_mode="r", allow_pickle=False), most_values)
-        if suffix in AUDIO:
-            return _audio(source)
+        if suffix in audio.SUFFIXES:
+            return audio.read_audio(source)
         if suffix in containers.READERS:
             return containers.READERS[suffix](source, settings.select, most_values)
         if suffix == ".xlsx":
@@ -113,6 +116,13 @@ def _content(source: Source, settings: Data, most_values: int = MAX_VALUES) -> C
         if size > MAX_TEXT_BYTES:
             raise UnusableSample(f"{size >> 20} MB of text, and the limit is {MAX_TEXT_BYTES >> 20} MB")
         return read_block(decode(source.read_bytes()), settings.decimal)
+
+
+def _is_table(source: Any, settings: Data) -> bool:
+    """Whether it is a recording in pandas, which is not imported to find out. Unnamed, it may be a frame."""
+    if not hasattr(source, "iloc") or settings.kind == "image":
+        return False
+    return settings.kind == "signal" or any(axis.dtype.kind not in "iu" for axis in source.axes)
 
 
 def _workbook(path: Path, settings: Data) -> Block:
@@ -140,19 +150,10 @@ def _numbers(array: np.ndarray, most_values: int) -> np.ndarray:
     return array
 
 
-def _audio(path: Path) -> Sheet:
-    import soundfile
-
-    with path.open("rb") as file, soundfile.SoundFile(file) as sound:
-        check_values(sound.frames * sound.channels)
-        # Full scale reads as 1 at any bit depth.
-        return Sheet(list(sound.read(always_2d=True).T), rate_hz=sound.samplerate, may_have_axes=False)
-
-
 def _sheet(content: Sheet | Block | np.ndarray) -> Sheet:
-    if isinstance(content, Sheet):
-        return content
-    return from_block(content) if isinstance(content, Block) else from_array(content)
+    if not isinstance(content, Sheet):
+        content = from_block(content) if isinstance(content, Block) else from_array(content)
+    return with_one_clock(content)
 
 
 def _matrix(content: Block | np.ndarray) -> np.ndarray:

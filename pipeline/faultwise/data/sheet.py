@@ -1,7 +1,9 @@
 """Columns of numbers with what their file says about them, before they become a frame or a recording."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -41,6 +43,32 @@ def from_array(array: np.ndarray) -> Sheet:
     return Sheet(list((array.T if len(array) >= array.shape[1] else array).astype(float)))
 
 
+def from_table(table: Any) -> Sheet:
+    """A pandas DataFrame or Series, whose index is a column too unless it only numbers the rows."""
+    table = table.to_frame() if table.ndim == 1 else table
+    levels = [table.index.get_level_values(level) for level in range(table.index.nlevels)]
+    index = [level for level in levels if level.name or level.dtype.kind not in "iu"]
+    named = not all(isinstance(name, int) for name in table.columns)
+    if not (index or named):
+        return from_array(table.to_numpy(float, na_value=np.nan))
+    names = [str(level.name or "time") for level in index] + [
+        str(name) if named else "" for name in table.columns
+    ]
+    series = [level.to_series() for level in index] + [column for _, column in table.items()]
+    return Sheet([from_series(one) for one in series], names)
+
+
+def from_series(series: Any) -> np.ndarray:
+    """Floats for all that is a number, decimals and flags with gaps included. The rest is times or text."""
+    if series.dtype.kind in "Mm":
+        return series.to_numpy(f"{series.dtype.kind}8[ns]")
+    # Text stays text even if it is all digits, as a label or a serial number may be.
+    if series.dtype.kind in "biuf" or not any(isinstance(cell, str) for cell in series.dropna().head(1)):
+        with suppress(TypeError, ValueError):
+            return series.astype("Float64").to_numpy(float, na_value=np.nan)
+    return series.to_numpy(object)
+
+
 def from_block(block: Block) -> Sheet:
     columns, above = block.columns, [row for row in block.above if any(row)]
     filled = [i for i, column in enumerate(columns) if column.dtype.kind == "f" and np.isfinite(column).any()]
@@ -54,7 +82,10 @@ def from_block(block: Block) -> Sheet:
         columns = [column[1:] for column in columns]  # pandas numbers the columns that have no names
     if names:
         names[0] = names[0].lstrip("#% ")
-    return Sheet(columns, names, units, _stated_rate(above))
+    rate = _stated_rate(above)
+    if rate == 1 and names and names[0] == "X_Value" and 0 in filled:
+        rate = None  # LabVIEW's placeholder for samples that a loop has timed
+    return Sheet(columns, names, units, rate)
 
 
 def _is_header(row: list[str], filled: list[int]) -> bool:

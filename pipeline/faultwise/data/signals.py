@@ -24,7 +24,7 @@ class Recording:
     values: np.ndarray  # float32: channels × samples
     names: list[str] | None
     rate_hz: float | None
-    filled: float = 0.0  # the largest share of a channel that was missing
+    filled: float = 0.0  # the largest share of a channel that was missing, blank ends included
 
     @property
     def form(self) -> str:
@@ -79,7 +79,11 @@ def to_recording(sheet: Sheet, settings: Data) -> Recording:
         leading = position == len(axes) < len(titles) - 1
         if sheet.may_have_axes and (axis := timebase.axis_of(column, title, unit, leading)):
             axes.append(axis)
-        elif column.dtype.kind == "f" and np.isfinite(column).any():
+        elif (
+            column.dtype.kind == "f"
+            and np.isfinite(column).any()
+            and not timebase.is_idle_clock(column, title)
+        ):
             channels.append((title, column))
     if sheet.names and (wanted := matching([title for title, _ in channels], settings.select)):
         channels = [channel for channel in channels if channel[0] in wanted]
@@ -92,11 +96,10 @@ def to_recording(sheet: Sheet, settings: Data) -> Recording:
         ticks, in_seconds = max(axes, key=lambda one: (one[1], np.count_nonzero(np.diff(one[0]))))
         values, step = timebase.regular(values, ticks)
         rate = rate or (float(f"{1 / step:.7g}") if in_seconds else None)
-    present = np.flatnonzero(np.isfinite(values).any(0))
-    if len(present) < MIN_SAMPLES:
-        raise UnusableSample(f"{len(present)} samples, and a recording needs at least {MIN_SAMPLES}")
+    if (present := np.isfinite(values).any(0).sum()) < MIN_SAMPLES:
+        raise UnusableSample(f"{present} samples, and a recording needs at least {MIN_SAMPLES}")
     names = _distinct([title for title, _ in channels])
-    values, filled = timebase.fill_gaps(values[:, present[0] : present[-1] + 1], names)
+    values, filled = timebase.fill_gaps(values, names)
     named = any(title for title, _ in channels)
     return Recording(values.astype(np.float32), names if named else None, rate or settings.rate_hz, filled)
 

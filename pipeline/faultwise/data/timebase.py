@@ -11,18 +11,25 @@ from faultwise.errors import UnusableSample
 TIME_WORDS = (
     r"time|times|timestamp|datetime|date|zeit|zeitstempel|datum|uhrzeit|temps|tiempo|elapsed|epoch|utc"
 )
+# These also name other things, as in `cycle time`, so such a column must keep rising.
+CLOCK_WORDS = (
+    r"\w*(time|zeit|stamp)\d*|time(sec|ms|us|s)|tout|tsim|clock|unix|posix|gmt|tempo|hora|heure|fecha"
+)
+CLOCK_WORDS += r"|tijd|tid|czas|čas|aika|время|\w*(时间|時間|時刻|시간)\w*"
+STAMP_WORDS = r"stamp|unix|unixtime|posix|clock|year|month|day|hour|minute"
 INDEX_WORDS = r"index|idx|sample|samples|seq|sequence|row|unnamed|nr|no"
-SECONDS = {"s": 1, "sec": 1, "second": 1, "seconds": 1, "ms": 1e-3, "millis": 1e-3, "milliseconds": 1e-3}
-SECONDS |= {
-    "us": 1e-6,
-    "μs": 1e-6,
-    "microseconds": 1e-6,
-    "ns": 1e-9,
-    "min": 60,
-    "minutes": 60,
-    "h": 3600,
-    "hours": 3600,
+TICK_WORDS = r"\w*ticks?|tickcount|clk"
+COUNT_WORDS = r"\w*counter|count|cnt|frame|scan|record|packet|zähler"
+UNIT_NAMES = {
+    3600: "h hr hour hours stunde",
+    60: "min minute minutes",
+    1: "s sec secs second seconds sek sekunde sekunden",
+    1e-3: "ms msec millis millisec millisecond milliseconds millisekunde",
+    1e-6: "us μs usec micros microsec microsecond microseconds",
+    1e-9: "ns nsec nsecs nanos nanosec nanosecond nanoseconds",
 }
+SECONDS = {name: unit for unit, names in UNIT_NAMES.items() for name in names.split()}
+EPOCH = (9e8, 4e9)  # seconds since 1970: from 1998 to 2096
 UNIX_TIMES = ((1e17, 1e-9), (1e14, 1e-6), (1e11, 1e-3))  # from this size on, the unit in seconds
 SPREADSHEET_DAYS = (30_000, 80_000)
 MAX_MISSING = 0.5  # share of a channel that is ever filled in
@@ -30,6 +37,32 @@ MAX_MISSING = 0.5  # share of a channel that is ever filled in
 
 def words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name).casefold())
+
+
+def is_time_word(word: str) -> bool:
+    return bool(re.fullmatch(f"{TIME_WORDS}|{CLOCK_WORDS}", word))
+
+
+def ticks_evenly(steps: np.ndarray) -> bool:
+    steps = steps[np.isfinite(steps)]
+    typical = np.median(steps) if len(steps) else 0
+    return bool(typical > 0 and steps.min() >= 0 and np.mean(abs(steps - typical) <= 0.2 * typical) >= 0.9)
+
+
+def is_idle_clock(column: np.ndarray, name: str) -> bool:
+    """A clock or counter that is no axis, since it stands still, starts again or has no known unit."""
+    title, steps = words(name), np.diff(column[np.isfinite(column)])
+    if not (title and len(steps)):
+        return False
+    timed = any(is_time_word(word) or re.fullmatch(TICK_WORDS, word) for word in title)
+    if np.count_nonzero(steps) <= 2:  # as a recording's start time, written on every row
+        said = [word for word in title if word not in SECONDS] or title
+        stamp = all(re.fullmatch(f"{TIME_WORDS}|{STAMP_WORDS}", word) for word in said)
+        return stamp or bool(timed and np.nanmin(column) > EPOCH[0])
+    if any(re.fullmatch(COUNT_WORDS, word) for word in title) and np.mean(steps == 1) > 0.9:
+        return True
+    only_units = all(word in SECONDS and len(word) > 1 for word in title)
+    return bool((timed or only_units) and np.mean(steps > 0) > 0.9)
 
 
 def axis_of(column: np.ndarray, name: str, unit: str, first: bool) -> tuple[np.ndarray, bool] | None:
@@ -49,9 +82,12 @@ def axis_of(column: np.ndarray, name: str, unit: str, first: bool) -> tuple[np.n
     counted = "sequence" in said or (title and re.fullmatch(INDEX_WORDS, title[0]) and not scale)
     if counted and rising:
         return column, False
-    # `x` and `t` also name axes and temperatures, so these columns must tick like a clock.
-    typical = np.median(steps)
-    if not (rising and typical > 0 and np.mean(abs(steps - typical) <= 0.2 * typical) >= 0.9):
+    if ordered and np.count_nonzero(steps) > 2 and _is_epoch(column):
+        return column * _unstated_unit(column, ""), True
+    if rising and np.count_nonzero(steps) > 2 and _names_time(name, scale):
+        return column * (scale or _unstated_unit(column, "")), True
+    # `x` and `T` also name axes and temperatures, so these columns must tick like a clock.
+    if not ticks_evenly(steps):
         return None
     timed = {"t", "ts", "x", *SECONDS} & set(title[:1]) or any(re.fullmatch(TIME_WORDS, w) for w in title)
     if not (first or timed):
@@ -63,9 +99,13 @@ def axis_of(column: np.ndarray, name: str, unit: str, first: bool) -> tuple[np.n
 
 
 def regular(values: np.ndarray, axis: np.ndarray) -> tuple[np.ndarray, float]:
-    """Channels × samples with NaN where the axis skips, and the axis's step."""
-    known = np.isfinite(axis)
-    values, axis = values[:, known], axis[known]
+    """Channels × samples with NaN where the axis skips or is blank, and the axis's step."""
+    known = np.flatnonzero(np.isfinite(axis))
+    spaced, step = _spaced(values[:, known], axis[known])
+    return np.pad(spaced, ((0, 0), (known[0], len(axis) - 1 - known[-1])), constant_values=np.nan), step
+
+
+def _spaced(values: np.ndarray, axis: np.ndarray) -> tuple[np.ndarray, float]:
     if axis[-1] < axis[0]:  # newest first
         values, axis = values[:, ::-1], axis[::-1]
     steps = np.diff(axis)
@@ -87,13 +127,17 @@ def regular(values: np.ndarray, axis: np.ndarray) -> tuple[np.ndarray, float]:
 
 
 def fill_gaps(values: np.ndarray, names: list[str]) -> tuple[np.ndarray, float]:
-    """Gaps are bridged by a straight line. Also returns the largest share of a channel that was filled."""
+    """Gaps are bridged by a straight line, and blank ends cut off.
+
+    Also returns the largest share of a channel that was missing in either way.
+    """
     known = np.isfinite(values)
     for channel in np.flatnonzero(~known.all(1)):
         here = known[channel]
         _check_missing((~here).sum(), len(here), f"values of {names[channel]}")
         values[channel] = np.interp(np.arange(len(here)), np.flatnonzero(here), values[channel, here])
-    return values, float((~known).mean(1).max())
+    present = np.flatnonzero(known.any(0))
+    return values[:, present[0] : present[-1] + 1], float((~known).mean(1).max())
 
 
 def _check_missing(missing: float, total: float, what: str) -> None:
@@ -101,6 +145,22 @@ def _check_missing(missing: float, total: float, what: str) -> None:
         raise UnusableSample(
             f"{missing:.0f} of {total:.0f} {what} are missing, and at most {MAX_MISSING:.0%} may be"
         )
+
+
+def _names_time(name: str, scale: float | None) -> bool:
+    title = words(name)
+    return (
+        any(map(is_time_word, title))
+        or title[:2] == ["x", "value"]  # LabVIEW
+        or name.strip() in ("t", "ts")
+        or bool(scale and scale <= 1 and title[:1] in (["t"], ["ts"], ["x"]))
+        or (len(title) == 1 and len(title[0]) > 1 and title[0] in SECONDS)  # `s` is also a stroke
+    )
+
+
+def _is_epoch(column: np.ndarray) -> bool:
+    low, high = (end(column) * _unstated_unit(column, "") for end in (np.nanmin, np.nanmax))
+    return bool(EPOCH[0] < low < high < min(EPOCH[1], 1.01 * low))
 
 
 def _unstated_unit(column: np.ndarray, word: str) -> float:
