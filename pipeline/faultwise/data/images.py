@@ -130,7 +130,7 @@ def _is_over_range(values: np.ndarray, faulty: np.ndarray) -> bool:
     if (abs(values) >= LARGEST).any():
         return True
     blank = faulty & (np.isnan(values) | (values == NO_DATA) | (values == FULL_SCALE))
-    return hides_hot_spot(np.where(faulty, 0, values).mean(2), ~faulty.any(2), blank.any(2))
+    return hides_hot_spot(np.where(faulty, 0, values).mean(2), faulty.sum(2) == 0, blank.sum(2) > 0)
 
 
 def _sum_around(values: np.ndarray) -> np.ndarray:

@@ -65,7 +65,8 @@ def _survey_hdf5(path: Path) -> tuple[Shapes, list[str]]:
 def _survey_older(path: Path) -> tuple[Shapes, list[str]]:
     from scipy.io import matlab
 
-    shapes, objects = {}, []
+    shapes: Shapes = {}
+    objects = []
     with path.open("rb") as file:
         version_5 = matlab.matfile_version(file)[0] == 1
         # One at a time, since listing the variables fails at the first object.
