@@ -65,6 +65,36 @@ def test_a_recording_that_does_not_match_is_unusable(change, message):
         fitted(tones(1000))[0].check(replace(tones(1000), **change))
 
 
+def currents(count, seed, tone=1):
+    rng = np.random.default_rng(seed)
+    waves = tone * np.sin(np.arange(500) / 7 + rng.uniform(0, 7, (count, 1, 1)))
+    return [Recording(one, ["current"], None) for one in waves + rng.normal(0, 0.1, waves.shape)]
+
+
+@pytest.mark.parametrize(
+    ("failure", "reason"),
+    [
+        (lambda values: RNG.normal(values.mean(), values.std(), values.shape), "is noise"),
+        (lambda values: RNG.uniform(-1, 1, values.shape), "is noise"),
+        (lambda values: values.clip(max=0.7), "is clipped"),
+        (lambda values: np.where(np.arange(500) < 300, values, 0.1), "is stuck"),
+    ],
+)
+def test_a_failed_sensor_is_doubted_and_a_sound_one_is_not(failure, reason):
+    preparation, _ = fitted(*currents(20, 0))
+    for recording in currents(60, 1):
+        assert preparation.doubt(recording) == ""
+        assert f"channel current {reason}" in preparation.doubt(
+            replace(recording, values=failure(recording.values))
+        )
+
+
+def test_noise_is_not_doubted_by_a_model_that_learned_from_noise_or_stored_no_symptoms():
+    earlier = replace(fitted(*currents(20, 0))[0], worst_symptoms=[])
+    for preparation in (fitted(*currents(20, 0, tone=0))[0], earlier):
+        assert not any(map(preparation.doubt, currents(60, 1, tone=0)))
+
+
 def test_by_default_only_noise_is_added():
     _, augmentation = fitted(tones(1000))
     assert list(augmentation.assumptions) == ["noise"]

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from faultwise.data.duplicates import COPY, alike, regroup, sets_of
+from faultwise.data.duplicates import copies, regroup, sets_of
 from faultwise.data.images import CELSIUS
 from faultwise.data.leaks import REASONS, find_leaks
 from faultwise.data.listing import Listing
+from faultwise.data.overlaps import join_windows
 from faultwise.data.samples import Finding, Samples, mixed_forms, read_entries
 from faultwise.data.shortcuts import find_shortcuts
 from faultwise.data.tables import fold
@@ -39,6 +40,8 @@ def audit(samples: Samples) -> Samples:
     findings += [_of_leak(name, kind) for name, kind in leaks.items()]
     samples = replace(samples, unused_channels=list(leaks))
 
+    samples, windows = _with_windows_joined(samples)
+    findings += windows
     groups, near = regroup(samples)
     if near:
         message = "show the same scene as others. Each set stays in one fold"
@@ -75,10 +78,28 @@ def _shared_groups(samples: Samples, test: Listing) -> list[Finding]:
 def _shared_samples(samples: Samples, test: Listing, tracker: Tracker) -> list[Finding]:
     others, _ = read_entries(test, samples.settings, tracker)
     digests = {entry.digest for entry in samples.entries}
-    copies = set(alike(samples.entries, others, COPY)[0][1]) if others else set()
-    names = [entry.name for row, entry in enumerate(others) if row in copies or entry.digest in digests]
+    copied = copies(samples.entries, others) if others else set()
+    names = [entry.name for row, entry in enumerate(others) if row in copied or entry.digest in digests]
     message = f"{len(names)} test samples are also in the training set, which flatters the test figures"
     return [Finding("overlap", f"{message}: {some(names, 3)}.", names)] if names else []
+
+
+def _with_windows_joined(samples: Samples) -> tuple[Samples, list[Finding]]:
+    groups, sets, between = join_windows(samples)
+    findings = []
+    if sets:
+        message = "overlap, as windows of one recording do. Each set stays in one fold"
+        findings.append(_of_sets("overlapping-windows", message, sets, samples))
+    samples = replace(samples, groups=groups)
+    if len(between):
+        names = [samples.entries[row].name for row in between]
+        message = (
+            "A whole class is overlapping windows of one recording, so it is checked on blocks of time, "
+            f"which says little about another day. {len(names)} windows that span two blocks are left out"
+        )
+        findings.append(Finding("blocks-of-time", f"{message}: {some(names, 3)}.", names))
+        samples = samples.without(between, "it overlaps two blocks of time")
+    return samples, findings
 
 
 def _of_leak(name: str, kind: str) -> Finding:

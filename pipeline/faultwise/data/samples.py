@@ -14,6 +14,7 @@ from faultwise.data.listing import Listing
 from faultwise.data.reading import Sample, Source, infer_kind, read
 from faultwise.data.signals import Recording, channel_key
 from faultwise.data.tables import fold
+from faultwise.data.thumbnails import thumbnail
 from faultwise.errors import InputError, UnusableSample, some
 from faultwise.tracker import Tracker
 
@@ -39,6 +40,7 @@ class Entry:
     fingerprint: np.ndarray
     sample: Sample | None
     filled: float = 0.0  # the largest share of a channel that was missing
+    thumbnail: np.ndarray = field(default_factory=lambda: np.zeros((1, 1, 8), np.float32))
 
 
 @dataclass(frozen=True)
@@ -159,7 +161,9 @@ def read_entries(
             sample.fingerprint(),
         )
         filled = sample.filled if isinstance(sample, Recording) else 0.0
-        entries.append(Entry(listing.names[row], source, row, digest_of(sample), *about, kept, filled))
+        entries.append(
+            Entry(listing.names[row], source, row, digest_of(sample), *about, kept, filled, thumbnail(sample))
+        )
     return entries, left_out
 
 
