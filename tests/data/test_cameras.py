@@ -85,6 +85,14 @@ def test_a_tiff_is_refused_on_its_declared_size():
         read(Path("a.tif"), IMAGE)
 
 
+def test_a_tiff_whose_width_is_a_list_is_unusable():
+    tifffile.imwrite("a.tif", WORDS[..., 0])
+    with tifffile.TiffFile("a.tif", mode="r+b") as file:
+        file.pages[0].tags["ImageWidth"].overwrite((24,) * 9)
+    with pytest.raises(UnusableSample):
+        read(Path("a.tif"), IMAGE)
+
+
 CELSIUS = 20 + 4 * np.hypot(*np.mgrid[:24, :32])
 R1, R2, B, OFFSET = 15000, 0.012, 1400, -6000
 

@@ -24,13 +24,15 @@ def full_pages(file: TiffFile) -> list[Any]:
         raise UnusableSample("the TIFF is cut off")
     if (file.imagej_metadata or {}).get("images", 1) > len(pages):
         raise UnusableSample("an ImageJ stack whose pages are not listed. Save it as single images")
-    largest = max(page.imagelength * page.imagewidth for page in pages)
-    return [page for page in pages if page.imagelength * page.imagewidth == largest and not page.is_mask]
+    largest = max(_size(page.imagelength, page.imagewidth) for page in pages)
+    return [
+        page for page in pages if _size(page.imagelength, page.imagewidth) == largest and not page.is_mask
+    ]
 
 
 def check(page: Any, most_values: int) -> None:
     check_shape((page.imagelength, page.imagewidth), most_values)
-    check_values(max(math.prod(page.shaped), math.prod(page.chunks)) // 4)
+    check_values(max(_size(*page.shaped), _size(*page.chunks)) // 4)
     if max(np.add(page.dataoffsets, page.databytecounts)) > page.parent.filehandle.size:
         raise UnusableSample("the TIFF is cut off")
     if page.imagedepth > 1:
@@ -45,6 +47,11 @@ def pixels(page: Any) -> np.ndarray:
     if orientation in (5, 6, 7, 8):
         values = values.swapaxes(0, 1)
     return values[:: -1 if orientation in (3, 4, 7, 8) else 1, :: -1 if orientation in (2, 3, 6, 7) else 1]
+
+
+def _size(*sides: Any) -> int:
+    # A damaged tag holds a list, and multiplying that would fill the memory.
+    return math.prod(map(int, sides))
 
 
 def _colours(page: Any, bands: np.ndarray) -> np.ndarray:
