@@ -72,7 +72,7 @@ class Search:
                 likeness = self.outlines[rows[start : start + BLOCK]] @ self.outlines[rows].T
                 np.fill_diagonal(likeness[:, start:], -1)
                 self.likest[rows[start : start + BLOCK]] = rows[likeness.argmax(1)]
-        self.to_likest = lru_cache(REMEMBERED)(lambda row: self._overlay(row, self.likest[row]))
+        self.to_likest = lru_cache(REMEMBERED)(lambda row: self._overlay(row, int(self.likest[row])))
 
     def strangers(self) -> list[Overlay]:
         """Some samples, each over the likest of another class."""
