@@ -56,18 +56,28 @@ def train(
         match_labels(test_listing, samples.classes, settings.data.good)
 
     # These take seconds to import, which neither bad input nor prediction should wait for.
-    from faultwise import stages
+    from faultwise import additions, stages
+    from faultwise.data.audit import audit_for_training
+    from faultwise.outputs.earlier import earlier_models
+    from faultwise.outputs.wording import limit_sentences
     from faultwise.outputs import record
     from faultwise.training.checkpoint import Checkpoint
 
+    samples = audit_for_training(samples, tracker)
+    earlier = earlier_models(None if out is None else Path(out), track, tracker)
+    added = additions.examine(samples, earlier, settings.decision, tracker)
+    if added.note:
+        tracker.note(added.note)
+    settings = configure(settings, {"decision.selected_parts": additions.recorded(samples, added)})
     checkpoint = None if out is None else Checkpoint.beside(Path(out), samples, settings)
     with Run(Path(out or "model").resolve().name, tracker, track) as run:
         record.describe(run, samples, settings)
-        trained = stages.train(samples, settings, run, checkpoint)
+        trained = stages.train(samples, added, settings, run, checkpoint)
         model = trained.model
         model.about = record.about(trained, samples.digest, settings)
         if test_listing:
             model.about |= _score_test(model, samples, test_listing, tracker)
+        model.about["limits"] = limit_sentences(model.policy, model.about)
         model.attachments = record.attachments(trained, settings)
         if out is not None and checkpoint:
             model.save(out)

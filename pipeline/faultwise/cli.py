@@ -13,7 +13,7 @@ from faultwise import __version__
 from faultwise.errors import InputError
 from faultwise.outputs.terminal import Terminal
 
-BAD_INPUT, SOME_UNUSED = 2, 3
+BAD_INPUT, SOME_UNUSED, LIMIT_BROKEN = 2, 3, 4
 
 DataArgument = Annotated[
     Path, Argument(metavar="DATA", help="Class folders, or a table: path, label, group.")
@@ -87,7 +87,7 @@ def train(
 
     model = api.train(data, good=good, preset=preset, config=_stated(config, pairs), test=test, out=out)
     print_training(model, out, Terminal())
-    return SOME_UNUSED if model.about["left_out"] else 0
+    return _status(model.about["left_out"], model.about.get("test", {}).get("contradicted"))
 
 
 @command
@@ -165,14 +165,17 @@ def evaluate(
 ) -> int:
     """Measure a model on labelled data that it has not seen."""
     from faultwise import api
-    from faultwise.outputs.wording import figure_rows
+    from faultwise.outputs.wording import figure_rows, withdrawals
 
-    figures = api.evaluate(model, data, good=good, config=_stated(config, pairs))
+    loaded = api.load(model)
+    figures = api.evaluate(loaded, data, good=good, config=_stated(config, pairs))
+    for sentence in withdrawals(loaded.policy, figures):
+        Terminal().note(sentence)
     if as_json:
         print(json.dumps(figures, indent=2))
     else:
         Terminal().table(figure_rows({"This data": figures}))
-    return SOME_UNUSED if figures["left_out"] else 0
+    return _status(figures["left_out"], figures.get("contradicted"))
 
 
 @command
@@ -290,6 +293,10 @@ def ui(
     from faultwise.outputs.ui import serve_ui
 
     return serve_ui(port, Terminal())
+
+
+def _status(unused: object, limit_broken: object) -> int:
+    return LIMIT_BROKEN if limit_broken else SOME_UNUSED if unused else 0
 
 
 def _stated(config: Path | None, pairs: list[str] | None) -> dict[str, Any]:

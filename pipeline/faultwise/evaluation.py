@@ -13,6 +13,8 @@ from faultwise.decision.metrics import measure
 from faultwise.decision.policy import Verdicts
 from faultwise.errors import InputError, some
 from faultwise.model import Model
+from faultwise.decision.selection import as_numbers
+from faultwise.settings import digest
 from faultwise.tracker import Tracker
 
 
@@ -29,18 +31,45 @@ def assess(model: Model, listing: Listing, good: str | None, tracker: Tracker) -
     batches = list(model.score(inputs))
     errors = np.array([error for batch in batches for error in batch.errors])
     left_out = [{"path": listing.names[row], "error": errors[row].item()} for row in np.flatnonzero(errors)]
-    usable = errors == ""
-    if not usable.any():
+    usable = np.flatnonzero(errors == "")
+    if not len(usable):
         raise InputError(f"No sample in {listing.origin} can be used. {listing.names[0]}: {errors[0]}.")
     for file in left_out:
         tracker.note(f"Left out {file['path']}: {file['error']}.")
-    new = sorted({listing.labels[row] for row in np.flatnonzero(labels == len(model.classes))})
-    if new:
-        tracker.note(f"The model never saw the labels {some(new)}. They count as faults.")
-    verdicts = model.decide(batches)
-    figures = measure(verdicts, labels[usable], encode_groups(listing)[usable], model.classes, model.policy)
+    digests = as_numbers([digest for batch in batches for digest in batch.digests])
+    unseen = ~np.isin(digests, model.learned.digests if model.learned else [])
+    if not unseen.any():
+        raise InputError(
+            f"The model was trained on every part in {listing.origin}, so its figures there would flatter it. "
+            "Give parts that it has not seen."
+        )
+    rows, learned = usable[unseen], [listing.names[row] for row in usable[~unseen]]
+    new = sorted({listing.labels[row] for row in rows[labels[rows] == len(model.classes)]})
+    shared = _shared_groups(model, listing, rows)
+    for listed, message in (
+        (learned, f"Left out {len(learned)} parts that the model was trained on: {some(learned, 3)}."),
+        (shared, f"Training had parts of the groups {some(shared)} too, which may flatter the figures."),
+        (new, f"The model never saw the labels {some(new)}. They count as faults."),
+    ):
+        if listed:
+            tracker.note(message)
+    verdicts = Verdicts(**{name: column[unseen] for name, column in vars(model.decide(batches)).items()})
+    figures = measure(verdicts, labels[rows], encode_groups(listing)[rows], model.classes, model.policy)
     figures |= {"model_id": model.model_id, "left_out": left_out, "new_labels": new}
-    return Assessment(verdicts, labels[usable], figures)
+    return Assessment(verdicts, labels[rows], figures | {"training_parts": learned, "shared_groups": shared})
+
+
+def group_digests(listing: Listing) -> np.ndarray:
+    """Of each row's group, if the table names groups."""
+    named = listing.groups if listing.groups and listing.columns else []
+    return as_numbers([digest(fold(group)) for group in named])
+
+
+def _shared_groups(model: Model, listing: Listing, rows: np.ndarray) -> list[str]:
+    groups = group_digests(listing)
+    if not (model.learned and listing.groups and len(groups)):
+        return []
+    return sorted({listing.groups[row] for row in rows[np.isin(groups[rows], model.learned.group_digests)]})
 
 
 def match_labels(listing: Listing, classes: Classes, good: str | None) -> np.ndarray:

@@ -18,7 +18,12 @@ from faultwise.data.inputs import cut_logs, list_inputs
 from faultwise.data.logs import Span
 from faultwise.data.reading import Sample, Source, read
 from faultwise.decision.calibration import Calibration
-from faultwise.decision.drift import Vitals, Watch
+from faultwise.decision.drift import Vitals
+from faultwise.decision.monitor import FROZEN, Monitor, held
+from faultwise.decision.selection import TrainingSet
+from faultwise.data.samples import digest_of
+from faultwise.data.limits import MAX_VALUES
+from faultwise.settings import digest
 from faultwise.decision.novelty import Novelty
 from faultwise.decision.policy import Policy, Verdicts
 from faultwise.errors import DriftWarning, UnusableSample
@@ -60,6 +65,8 @@ class Scored:
     evidence: np.ndarray  # members × samples × classes
     novelty: np.ndarray
     vitals: np.ndarray
+    doubts: Sequence[str] = ()
+    digests: Sequence[str] = ()
     names: Sequence[str] = ()
     sources: Sequence[Source] = ()
     errors: Sequence[str] = ()  # empty for the inputs that could be used, which the arrays describe
@@ -80,6 +87,7 @@ class Model:
     attachments: dict[str, bytes] = field(default_factory=dict)
     model_id: str = ""
     evidence: CompiledEvidence | None = None  # in an export, it does the work of `weigh`
+    learned: TrainingSet | None = None
 
     def __post_init__(self) -> None:
         self.model_id = self.model_id or storage.fingerprint(self._parts())
@@ -91,13 +99,14 @@ class Model:
         """One row per input, in input order. Inputs are files, folders, tables of paths or arrays."""
         import pandas as pd  # the command does without it
 
-        watch = Watch(self.vitals)
-        rows = (row for scored in self.score(self.inputs(inputs)) for row in self.rows(scored, watch))
-        table = pd.DataFrame(rows, columns=self.columns)
+        monitor = Monitor(self.vitals)
+        rows = [row for scored in self.score(self.inputs(inputs)) for row in self.rows(scored, monitor)]
+        drift = monitor.drift()
+        table = pd.DataFrame([held(row, drift) for row in rows], columns=self.columns)
         table = table.astype({name: float for name in self.columns if name not in TEXT_COLUMNS})
-        table.attrs["drift"] = watch.moved()
-        if table.attrs["drift"]:
-            warnings.warn(watch.warning(), DriftWarning, stacklevel=2)
+        table.attrs["drift"] = list(drift.moved)
+        if drift.moved:
+            warnings.warn(str(drift), DriftWarning, stacklevel=2)
         return table
 
     def save(self, folder: str | Path) -> None:
@@ -148,7 +157,7 @@ class Model:
             (abs(array) < LARGEST).all() for array in (prepared.pictures, *prepared.descriptors.values())
         ):
             raise UnusableSample("its values are far outside the model's scale")
-        return prepared
+        return replace(prepared, doubt=preparation.doubt(sample), digest=digest_of(sample))
 
     def score_prepared(self, batch: list[Prepared]) -> Scored:
         vitals = np.array([one.vitals for one in batch]).reshape(len(batch), len(self.vitals.names))
@@ -159,7 +168,8 @@ class Model:
         descriptors = stack_descriptors([one.descriptors for one in batch])
         evidence = (self.evidence or self.weigh)(pool_windows(windows, counts), descriptors)
         own = (part.reshape(-1, part.shape[-1]) for part in np.split(patches, np.cumsum(counts)[:-1]))
-        return Scored(evidence, np.array(list(map(self.novelty.score, own, descriptors["levels"]))), vitals)
+        novelty = np.array(list(map(self.novelty.score, own, descriptors["levels"])))
+        return Scored(evidence, novelty, vitals, [one.doubt for one in batch], [one.digest for one in batch])
 
     def weigh(self, network: np.ndarray, descriptors: dict[str, np.ndarray]) -> np.ndarray:
         """The calibrated evidence of all kinds of member, from the network's answers × samples × classes."""
@@ -172,20 +182,25 @@ class Model:
     def decide(self, batches: Sequence[Scored]) -> Verdicts:
         usable = [batch for batch in batches if len(batch.novelty)] or batches[:1]
         out_of_range = self.vitals.out_of_range(np.concatenate([batch.vitals for batch in usable]))
-        oddness = self.novelty.judge(np.concatenate([batch.novelty for batch in usable]), out_of_range)
+        doubts = np.array([doubt for batch in usable for doubt in batch.doubts], str)
+        doubts = np.where(doubts != "", doubts, out_of_range)
+        oddness = self.novelty.judge(np.concatenate([batch.novelty for batch in usable]), doubts)
         return self.policy.decide(np.concatenate([batch.evidence for batch in usable], 1), oddness)
 
-    def rows(self, scored: Scored, watch: Watch) -> Iterator[dict[str, Any]]:
+    def rows(self, scored: Scored, monitor: Monitor) -> Iterator[dict[str, Any]]:
         verdicts = self.decide([scored])
-        watch.see(scored.vitals, verdicts.label)
+        monitor.see(scored.vitals, verdicts.label)
         plain = ("decision", "reason", "p_fault", "uncertainty", "disagreement", "novelty")
         columns = {name: getattr(verdicts, name).tolist() for name in plain}
         columns |= dict(zip(self._class_columns, verdicts.probabilities.T.tolist(), strict=True))
         columns["label"] = [self.classes.names[label] for label in verdicts.label]
         judged = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+        digests = iter(scored.digests)
         blank = {name: "" if name in TEXT_COLUMNS else None for name in self.columns}
         for name, error in zip(scored.names, scored.errors, strict=True):
             row = {"decision": "review", "reason": "could not be judged"} if error else next(judged)
+            if not error and monitor.repeats(name, next(digests)):
+                row |= {"decision": "review", "reason": FROZEN}
             yield blank | row | {"path": name, "model_id": self.model_id, "error": error}
 
     def reading_of(self, source: Source) -> Data:
@@ -195,8 +210,9 @@ class Model:
         return self.reading.model_copy(update={"rate_hz": getattr(self.preparation, "rate_hz", None)})
 
     def in_torch(self) -> "Model":
-        """The same model without ONNX, on a GPU if there is one."""
-        return replace(self, network=getattr(self.network, "in_torch", self.network), evidence=None)
+        """The same model without ONNX, on a GPU if there is one. If it then rounds otherwise, it has another id."""
+        name = digest([self.model_id, "torch"])[:12] if getattr(self.network, "int8", False) else self.model_id
+        return replace(self, network=getattr(self.network, "in_torch", self.network), evidence=None, model_id=name)
 
     def _batches(
         self, inputs: Iterable[tuple[str, Source]]
@@ -208,7 +224,8 @@ class Model:
                 names.append(name)
                 sources.append(source)
                 try:
-                    batch.append(self.prepare(read(source, self.reading_of(source))))
+                    most = getattr(self.preparation, "most_values", MAX_VALUES)
+                    batch.append(self.prepare(read(source, self.reading_of(source), most)))
                     errors.append("")
                     size += batch[-1].pictures.nbytes
                 except UnusableSample as error:
@@ -226,7 +243,7 @@ class Model:
     def _parts(self) -> list[tuple[str, Any]]:
         roles = ("classes", "preparation", "network", "calibration", "policy", "novelty", "vitals", "reading")
         parts = [(role, getattr(self, role)) for role in roles] + [("committee", c) for c in self.committees]
-        return parts + ([("evidence", self.evidence)] if self.evidence else [])
+        return parts + [(role, part) for role in ("evidence", "learned") if (part := getattr(self, role))]
 
 
 @cache

@@ -1,14 +1,15 @@
 """The training stages, in order."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import torch
 
 from faultwise.config import Config
-from faultwise.data.audit import audit_for_training
+from faultwise.additions import Additions, digests_of
+from faultwise.decision.selection import TrainingSet
+from faultwise.training.tolerance import harmless_shifts
 from faultwise.data.classes import Classes
 from faultwise.data.samples import Samples
 from faultwise.data.splits import Fold, held_rows, split
@@ -16,8 +17,8 @@ from faultwise.decision.calibration import Calibration
 from faultwise.decision.drift import Vitals
 from faultwise.decision.metrics import contributions, measure
 from faultwise.decision.novelty import Novelty
-from faultwise.decision.policy import Policy, check_supported
-from faultwise.evaluation import Assessment
+from faultwise.decision.policy import SELECTION_MARGIN, Policy, check_supported, fault_score
+from faultwise.evaluation import Assessment, group_digests
 from faultwise.model import DescriptorMembers, Model
 from faultwise.network.backbone import pretrained_backbone
 from faultwise.network.batch import Prepared, stack_descriptors
@@ -53,25 +54,23 @@ class Trained:
     samples: Samples  # as the audit left them
     augmentation: Augmentation
     tuned: FineTuned
-    folds: list[Fold]
+    additions: Additions
+    held: list[tuple[int, int]]  # in the order of `held_out`: each row, and the member that held it out
     seeds: list[int]
     held_out: Assessment
     contributions: list[dict[str, Any]]
     examples: list[Prepared]  # on which exports are checked
 
-    @cached_property
-    def held(self) -> list[tuple[int, int]]:
-        """In the order of `held_out`: each sample's row, and the member that held it out."""
-        return [(int(row), member) for member, fold in enumerate(self.folds) for row in fold.held]
-
 
 def train(
-    samples: Samples, config: Config, tracker: Tracker, checkpoint: Checkpoint | None = None
+    samples: Samples, additions: Additions, config: Config, tracker: Tracker, checkpoint: Checkpoint | None = None
 ) -> Trained:
-    samples = audit_for_training(samples, tracker)
     classes, members = samples.classes, config.ensemble.members
     folds = split(samples.labels, samples.groups, classes.names, members, config.seed)
-    held, seeds = held_rows(folds), member_seeds(config.seed, len(folds))
+    seeds, fair = member_seeds(config.seed, len(folds)), additions.fair[held_rows(folds)]
+    fair_folds = [Fold(*(rows[additions.fair[rows]] for rows in (fold.fit, fold.held))) for fold in folds]
+    held = held_rows(fair_folds)
+    holders = np.repeat(np.arange(len(folds)), [len(fold.held) for fold in fair_folds])
     labels, groups = samples.labels[held], samples.groups[held]
     check_supported(labels, classes, config.decision)
 
@@ -83,21 +82,34 @@ def train(
 
     tuned = fine_tune(features, folds, seeds, config, tracker, checkpoint)
     committees, logits = fit_on_descriptors(descriptors, samples, folds, seeds, config)
-    out_of_fold = {"network": tuned.logits.mean(0), **logits}
+    out_of_fold = {name: one[fair] for name, one in {"network": tuned.logits.mean(0), **logits}.items()}
 
-    calibration, policy, evidence = calibrate(out_of_fold, labels, groups, classes, config)
-    novelty, scores = Novelty.fit(features.patches, descriptors["levels"][0], samples.reference, folds)
-    vitals = fit_vitals(samples, preparation)
+    margin = 1.0 if additions.fair.all() else SELECTION_MARGIN
+    calibration, policy, evidence = calibrate(out_of_fold, labels, groups, classes, config, margin)
+    usual = samples.reference & additions.fair
+    novelty, oddness = Novelty.fit(features.patches, descriptors["levels"][0], usual, fair_folds)
+    vitals = fit_vitals(samples, preparation, additions.fair)
 
-    verdicts = policy.decide(evidence[None], novelty.judge(scores, np.full(len(held), "")))
-    held_out = Assessment(verdicts, labels, measure(verdicts, labels, groups, classes, policy))
+    doubts = np.array([preparation.doubt(samples[row]) for row in held])
+    verdicts = policy.decide(evidence[None], novelty.judge(oddness, doubts))
+    figures = measure(verdicts, labels, groups, classes, policy, 1 - policy.prior[0])
     shares = contributions(out_of_fold, calibration, labels)
 
+    scores = fault_score(evidence, np.array(policy.prior))
+    remembered = digests_of(samples), additions.selected, group_digests(samples.listing)
+    learned = TrainingSet(*remembered, scores, labels > 0, groups)
     ensemble = tuned.network, *without_idle(committees, calibration)
-    model = Model(classes, preparation, *ensemble, policy, novelty, vitals, samples.settings)
+    model = Model(classes, preparation, *ensemble, policy, novelty, vitals, samples.settings, learned=learned)
     examples = choose_examples(model, samples)
     model = compiled(model, tuned.network, features, config.network.int8, tracker)
-    return Trained(model, samples, augmentation, tuned, folds, seeds, held_out, shares, examples)
+    if classes.has_good:
+        lowest = np.flatnonzero(labels)[np.argsort(scores[labels > 0])]
+        harmless = harmless_shifts(model, samples, held[lowest], holders[lowest], len(folds))
+        vitals = replace(vitals, harmless=harmless)
+    model = replace(model, vitals=vitals, model_id="")  # the id is of all that decides, the rounding included
+    pairs = list(zip(held.tolist(), holders.tolist(), strict=True))
+    held_out = Assessment(verdicts, labels, figures)
+    return Trained(model, samples, augmentation, tuned, additions, pairs, seeds, held_out, shares, examples)
 
 
 def member_seeds(seed: int, count: int) -> list[int]:
@@ -169,20 +181,20 @@ def calibrate(
     groups: np.ndarray,
     classes: Classes,
     config: Config,
+    margin: float,
 ) -> tuple[Calibration, Policy, np.ndarray]:
     """The members' weights, the thresholds, and the held-out evidence that they were set on."""
     logits = np.stack(list(out_of_fold.values()))
     calibration = Calibration.fit(logits, labels)
     evidence = calibration.evidence(logits)
-    policy = Policy.fit(evidence, labels, groups, classes.has_good, config.decision)
+    policy = Policy.fit(evidence, labels, groups, classes.has_good, config.decision, margin)
     return calibration, replace(policy, combine=config.ensemble.combine), evidence
 
 
-def fit_vitals(samples: Samples, preparation: Preparation) -> Vitals:
-    values = np.array([preparation.vitals(sample) for sample in samples])
-    return Vitals.fit(
-        preparation.vital_names(), values, samples.labels, samples.groups, samples.classes.has_good
-    )
+def fit_vitals(samples: Samples, preparation: Preparation, fair: np.ndarray) -> Vitals:
+    values = np.array([preparation.vitals(samples[row]) for row in np.flatnonzero(fair)])
+    labels, groups = samples.labels[fair], samples.groups[fair]
+    return Vitals.fit(preparation.vital_names(), values, labels, groups, samples.classes.has_good)
 
 
 def without_idle(

@@ -35,6 +35,7 @@ PART_TYPES = {
     "calibration": "faultwise.decision.calibration:Calibration",
     "novelty": "faultwise.decision.novelty:Novelty",
     "vitals": "faultwise.decision.drift:Vitals",
+    "training-set": "faultwise.decision.selection:TrainingSet",
     "policy": "faultwise.decision.policy:Policy",
 }
 

@@ -3,16 +3,25 @@
 WIDE_GAP, GOOD_ENOUGH = 0.07, 0.95
 
 
-def advise(training: float, held_out: float, augmented: bool) -> str:
-    """Both accuracies are class-balanced."""
-    seen = f"The model gets {training:.0%} right on what it trained on and {held_out:.0%} on held-out parts"
-    if held_out >= GOOD_ENOUGH:
-        return f"{seen}. Tuning has little left to gain: check it on parts from another day or line."
+def advise(epochs: list[dict[str, float]], kept: int, whole: float, augmented: bool) -> str:
+    """From the network's own learning curves. `whole` is the model's balanced accuracy on held-out parts."""
+    training, held_out = epochs[-1]["train_accuracy"], epochs[-1]["held_out_accuracy"]
+    seen = f"The network ends with {training:.0%} right on what it trained on and {held_out:.0%} on held-out parts"
+    if whole >= GOOD_ENOUGH:
+        return (
+            f"The model gets {whole:.0%} right on held-out parts. Tuning has little left to gain: "
+            "check it on parts from another day or line."
+        )
     if training - held_out >= WIDE_GAP:
         declare = "" if augmented else "declare the part's symmetry or tolerances under `physics`, or "
         return (
             f"{seen}: it memorises. More data helps most, defects above all. Failing that, {declare}"
             "try more regularization (network.dropout, training.weight_decay). More layers will not help."
+        )
+    if kept < len(epochs):
+        return (
+            f"{seen}. It stopped gaining after epoch {kept}, so longer training will not help. "
+            "Check the labels, and add parts, defects above all."
         )
     return (
         f"{seen}: it has not learned all there is. Check the labels, then raise training.epochs, "

@@ -20,6 +20,12 @@ def balancing_weights(labels: np.ndarray) -> np.ndarray:
     return weights / weights.sum()
 
 
+def class_shares(labels: np.ndarray, classes: int) -> np.ndarray:
+    """A class that only selected parts have is rare, and not impossible."""
+    counts = np.maximum(np.bincount(labels, minlength=classes), 0.5)
+    return counts / counts.sum()
+
+
 @dataclass(frozen=True)
 class Calibration:
     weights: list[float]  # for each kind of member, never negative
@@ -35,7 +41,7 @@ class Calibration:
         centred = logits - logits.mean(-1, keepdims=True)
         spread = centred.std((1, 2)) + 1e-9
         inputs = centred / spread[:, None, None]
-        counts = np.bincount(labels, minlength=classes)
+        counts, shares = np.bincount(labels, minlength=classes), class_shares(labels, classes)
         # Platt's targets: n samples of a class cannot prove more than (n + 1) / (n + 2). This bounds the
         # scale when the classes separate.
         doubt = 1 / (counts[labels, None] + 2)
@@ -48,7 +54,7 @@ class Calibration:
         penalty = np.diag(ridge) + RIVALRY_PENALTY * from_their_mean
 
         def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
-            combined = np.tensordot(values[:kinds], inputs, 1) + values[kinds:] + np.log(counts / count)
+            combined = np.tensordot(values[:kinds], inputs, 1) + values[kinds:] + np.log(shares)
             log_p = log_softmax(combined, axis=1)
             error = np.exp(log_p) - targets
             gradient = np.r_[np.tensordot(inputs, error, 2), error.sum(0)]
@@ -57,7 +63,7 @@ class Calibration:
         # The first kind keeps a trace of weight, so that scores rank even where nothing was learned.
         bounds = [(1e-3, None)] + [(0, None)] * (kinds - 1) + [(None, None)] * classes
         best = minimize(loss, np.r_[np.ones(kinds) / kinds, np.zeros(classes)], jac=True, bounds=bounds).x
-        return cls((best[:kinds] / spread).tolist(), best[kinds:].tolist(), (counts / count).tolist())
+        return cls((best[:kinds] / spread).tolist(), best[kinds:].tolist(), shares.tolist())
 
     def evidence(self, logits: np.ndarray) -> np.ndarray:
         """From kinds × … × classes to logits for a world in which all classes are equally common."""

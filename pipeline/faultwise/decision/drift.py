@@ -1,5 +1,6 @@
 """Watches a few plain measurements, the vitals: is an input out of range, and has a batch moved?"""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,23 @@ RATIO = ""  # the unit of a vital that is a logarithm
 
 
 @dataclass(frozen=True)
+class Drift:
+    moved: Sequence[str] = ()  # in words, the largest first
+    harmful: bool = False  # enough to carry defects across the threshold
+
+    def __str__(self) -> str:
+        if not self.moved:
+            return ""
+        effect = (
+            "That is enough to let defects pass, so parts that would pass go to review. "
+            "Check the sensor and the process, or train again with recent parts."
+            if self.harmful
+            else "A shift of that size let no more defects pass in training's trials, so the decisions stand."
+        )
+        return f"Drift: this batch differs from the training data ({some(self.moved, 3)}). {effect}"
+
+
+@dataclass(frozen=True)
 class Vitals:
     names: list[str]
     units: list[str]
@@ -28,6 +46,8 @@ class Vitals:
     correlation: np.ndarray  # within groups, for each vital
     group_size: float
     has_good: bool
+    # The shifts down and up that keep the limit on escapes: of a level, and of a ratio's logarithm.
+    harmless: Sequence[Sequence[float]] = ((-0.3, 0.3), (-0.15, 0.15))
 
     @classmethod
     def fit(
@@ -64,16 +84,16 @@ class Vitals:
     def out_of_range(self, values: np.ndarray) -> np.ndarray:
         """For each sample, the first vital that lies far outside all that training saw, or ""."""
         outside = np.hstack([values < self.low, ~(values <= self.high), np.ones((len(values), 1), bool)])
-        causes = [f"{name} far {side} training" for side in ("below", "above") for name in self.names]
+        causes = [f"novel: {name} far {side} training" for side in ("below", "above") for name in self.names]
         return np.array([*causes, ""])[outside.argmax(1)]
 
-    def moved(self, mean: np.ndarray, count: int, fault_share: float) -> list[str]:
+    def moved(self, mean: np.ndarray, count: int, fault_share: float) -> Drift:
         """What has moved in a batch, beyond chance and beyond what any plausible share of faults explains.
 
         The batch is taken to come in groups of the size seen in training.
         """
         if count < SMALLEST_BATCH:
-            return []
+            return Drift()
         batch_worth = count / (1 + (min(count, self.group_size) - 1) * self.correlation)
         # Shared among the vitals and both directions, and halved for tails heavier than Student's.
         critical = special.stdtrit(np.maximum(self.worth - 1, 1), 1 - FALSE_ALARMS / (4 * len(self.names)))
@@ -87,7 +107,9 @@ class Vitals:
         beyond = np.maximum((centres - reaches).min(0) - mean, mean - (centres + reaches).max(0))
         shift = mean - np.clip(mean, centres.min(0), centres.max(0))
         order = np.argsort(-beyond / reaches.max(0))
-        return [self._in_words(index, shift[index]) for index in order if beyond[index] > 0]
+        down, up = np.array(self.harmless)[[int(unit == RATIO) for unit in self.units]].T
+        harmful = self.has_good and bool(((beyond > 0) & ((shift < down) | (shift > up))).any())
+        return Drift([self._in_words(index, shift[index]) for index in order if beyond[index] > 0], harmful)
 
     def _in_words(self, index: int, shift: float) -> str:
         unit, up = self.units[index], shift > 0
@@ -95,28 +117,3 @@ class Vitals:
             return f"{self.names[index]} {abs(np.expm1(shift)):.0%} {'higher' if up else 'lower'}"
         direction = ("warmer" if up else "colder") if unit == "K" else ("higher" if up else "lower")
         return f"{self.names[index]} {abs(shift) * self.scale[index]:.3g} {unit} {direction}"
-
-
-class Watch:
-    """Follows a stream of predictions, to tell afterwards whether it has drifted."""
-
-    def __init__(self, vitals: Vitals) -> None:
-        self.vitals, self.total = vitals, np.zeros(len(vitals.names))
-        self.count = self.faults = 0
-
-    def see(self, vitals: np.ndarray, labels: np.ndarray) -> None:
-        # One blank frame is a matter for review, and must not move the mean of a batch.
-        self.total += np.clip(vitals, self.vitals.low, self.vitals.high).sum(0)
-        self.count, self.faults = self.count + len(vitals), self.faults + int(np.count_nonzero(labels))
-
-    def moved(self) -> list[str]:
-        count = max(self.count, 1)
-        return self.vitals.moved(self.total / count, self.count, self.faults / count)
-
-    def warning(self) -> str:
-        if not (moved := self.moved()):
-            return ""
-        return (
-            f"Drift: this batch differs from the training data ({some(moved, 3)}). The limit on escapes "
-            "no longer holds. Check the sensor and the process, or train again with recent parts."
-        )

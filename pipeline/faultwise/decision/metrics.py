@@ -1,5 +1,6 @@
 """The reported figures, each with an interval that respects groups."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, TypedDict
 
@@ -14,8 +15,16 @@ from faultwise.ranking import Statistic, auroc, average_precision, macro_auroc
 
 LEVEL = 0.95
 TAILS = ((1 - LEVEL) / 2, (1 + LEVEL) / 2)
+ONE_SIDED = (1 - LEVEL, LEVEL)
+# What becomes of good parts, and of defects.
+FATES = {
+    "pass": ("good_pass_rate", "escape_rate"),
+    "review": ("good_review_rate", "defect_review_rate"),
+    "reject": ("false_reject_rate", "defect_reject_rate"),
+}
 RESAMPLES = 500
 BINS = 10
+NEW_FAULTS = "new kinds of fault"
 
 
 class Figure(TypedDict):
@@ -25,24 +34,36 @@ class Figure(TypedDict):
 
 
 def measure(
-    verdicts: Verdicts, labels: np.ndarray, groups: np.ndarray, classes: Classes, policy: Policy
+    verdicts: Verdicts,
+    labels: np.ndarray,
+    groups: np.ndarray,
+    classes: Classes,
+    policy: Policy,
+    defect_rate: float | None = None,
 ) -> dict[str, Any]:
-    """Figures that the labels present allow. A label past the model's classes is a fault of a new kind."""
+    """Figures that the labels present allow. A label past the model's classes is a fault of a new kind.
+
+    Figures that depend on the mix of parts are for `defect_rate` or, without it, for the mix as it is.
+    """
     figures: dict[str, Any] = {"samples": len(labels)}
     margins = verdicts.evidence - verdicts.evidence.mean(1, keepdims=True)
     recall, worth = {}, []
-    for label, name in enumerate(classes.names):
+    for label, name in enumerate([*classes.names, NEW_FAULTS]):
         if (chosen := labels == label).any():
-            worth.append(effective_count(margins[chosen, label], groups[chosen]))
-            recall[name] = proportion(np.mean(verdicts.label[chosen] == label), worth[-1])
+            new, guess = name is NEW_FAULTS, verdicts.label[chosen]
+            worth.append(effective_count(margins[chosen, 0 if new else label], groups[chosen]))
+            right = (guess > 0) & classes.has_good if new else guess == label
+            recall[name] = proportion(right.mean(), worth[-1])
     if recall:
         mean = np.mean([figure["value"] for figure in recall.values()])
         figures["balanced_accuracy"] = proportion(mean, len(worth) ** 2 / np.sum(1 / np.array(worth)))
-    reviewed = verdicts.decision == "review"
-    figures["review_rate"] = proportion(reviewed.mean(), effective_count(verdicts.uncertainty, groups))
     if classes.has_good:
-        figures |= _detection(verdicts, labels > 0, groups, np.array(policy.prior))
-    elif len(recall) > 1:
+        mix = float(np.mean(labels > 0)) if defect_rate is None else defect_rate
+        return figures | _detection(verdicts, labels > 0, groups, policy, mix) | {"recall": recall}
+    for decision in ("review", "reject"):
+        share = np.mean(verdicts.decision == decision)
+        figures[f"{decision}_rate"] = proportion(share, effective_count(verdicts.uncertainty, groups))
+    if len(recall.keys() - {NEW_FAULTS}) > 1:
         figures["auroc"] = resampled(macro_auroc(verdicts.evidence, labels), groups)
         sure, right = verdicts.probabilities.max(1), verdicts.probabilities.argmax(1) == labels
         figures["calibration_error"] = resampled(calibration_error(sure, right), groups)
@@ -50,26 +71,28 @@ def measure(
 
 
 def _detection(
-    verdicts: Verdicts, fault: np.ndarray, groups: np.ndarray, prior: np.ndarray
+    verdicts: Verdicts, fault: np.ndarray, groups: np.ndarray, policy: Policy, mix: float
 ) -> dict[str, Any]:
-    score, figures = fault_score(verdicts.evidence, prior), {}
-    for name, chosen, decision in (
-        ("escape_rate", fault, "pass"),
-        ("false_reject_rate", ~fault, "reject"),
-        ("good_pass_rate", ~fault, "pass"),
-        ("defect_reject_rate", fault, "reject"),
-        ("good_review_rate", ~fault, "review"),
-        ("defect_review_rate", fault, "review"),
-    ):
-        if chosen.any():
+    prior = np.array(policy.prior)
+    score = fault_score(verdicts.evidence, prior)
+    figures: dict[str, Any] = {"defect_rate": mix, "contradicted": {}}
+    sides = [(side, chosen) for side, chosen in enumerate((~fault, fault)) if chosen.any()]
+    for decision, names in FATES.items():
+        for side, chosen in sides:
+            share = np.mean(verdicts.decision[chosen] == decision)
             worth = effective_count(score[chosen], groups[chosen])
-            figures[name] = proportion(np.mean(verdicts.decision[chosen] == decision), worth)
+            figures[names[side]] = proportion(share, worth)
+            limit = policy.limits.get(f"max_{names[side]}")
+            if limit and (least := proportion(share, worth, ONE_SIDED)["low"]) > limit.rate:
+                figures["contradicted"][f"max_{names[side]}"] = {"measured": float(share), "least": least}
+        figures[f"{decision}_rate"] = mixture([((1 - mix, mix)[s], figures[names[s]]) for s, _ in sides])
     if fault.any() and not fault.all():
         # Probabilities are for the line, so they are judged on a sample weighted to the line's defect rate.
         line = line_weights(fault, 1 - prior[0])
         error, squared = calibration_error(verdicts.p_fault, fault), (verdicts.p_fault - fault) ** 2
         figures["auroc"] = resampled(auroc(score, fault), groups)
-        figures["average_precision"] = resampled(average_precision(score, fault), groups)
+        precision, mixed = average_precision(score, fault), line_weights(fault, mix)
+        figures["average_precision"] = resampled(lambda w: precision(w * mixed), groups)
         figures["calibration_error"] = resampled(lambda w: error(w * line), groups)
         figures["brier_score"] = resampled(lambda w: np.average(squared, weights=w * line), groups)
     return figures
@@ -79,11 +102,19 @@ def line_weights(fault: np.ndarray, defect_rate: float) -> np.ndarray:
     return np.where(fault, defect_rate / fault.sum(), (1 - defect_rate) / (~fault).sum())
 
 
-def proportion(share: float | np.floating, count: float) -> Figure:
+def mixture(parts: list[tuple[float, Figure]]) -> Figure:
+    """The weighted sum of independent figures, with their margins added in squares."""
+    value = sum(weight * one["value"] for weight, one in parts)
+    below = math.hypot(*(weight * (one["value"] - one["low"]) for weight, one in parts))
+    above = math.hypot(*(weight * (one["high"] - one["value"]) for weight, one in parts))
+    return Figure(value=value, low=value - below, high=value + above)
+
+
+def proportion(share: float | np.floating, count: float, tails: tuple[float, float] = TAILS) -> Figure:
     """Clopper and Pearson's interval. Unlike resampling, it does not collapse when nothing went wrong."""
     hits = share * count
-    low = special.betaincinv(hits, count - hits + 1, TAILS[0]) if share > 0 else 0
-    high = special.betaincinv(hits + 1, count - hits, TAILS[1]) if share < 1 else 1
+    low = special.betaincinv(hits, count - hits + 1, tails[0]) if share > 0 else 0
+    high = special.betaincinv(hits + 1, count - hits, tails[1]) if share < 1 else 1
     return Figure(value=float(share), low=float(low), high=float(high))
 
 

@@ -100,9 +100,10 @@ class Novelty:
     def score(self, patches: np.ndarray, descriptors: np.ndarray) -> float:
         return float(((_distances(self.clouds, patches, descriptors) - self.centre) / self.spread).max())
 
-    def judge(self, scores: np.ndarray, out_of_range: np.ndarray) -> Oddness:
+    def judge(self, scores: np.ndarray, doubts: np.ndarray) -> Oddness:
+        """`doubts` are the reasons, if any, that were found elsewhere not to trust each input."""
         far = ~(scores <= self.scores[-1] + self.far)  # also true of NaN
-        alien = np.where(out_of_range != "", out_of_range, np.where(far, "unlike anything in training", ""))
+        alien = np.where(doubts != "", doubts, np.where(far, "novel: unlike anything in training", ""))
         rank = np.where(alien != "", 1.0, np.searchsorted(self.scores, scores) / len(self.scores))
         return Oddness(rank, scores > self.limit, alien)
 

@@ -1,5 +1,6 @@
 """From calibrated evidence to probabilities and to pass, review or reject."""
 
+import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -8,12 +9,17 @@ from scipy.special import entr, softmax
 
 from faultwise.config import Decision
 from faultwise.data.classes import Classes
+from faultwise.decision.calibration import class_shares
 from faultwise.decision.combining import combine
 from faultwise.decision.novelty import Oddness
 from faultwise.decision.thresholds import Limit, count_needed, lower_limit
 from faultwise.errors import InputError
 
 SURE_CLASS = 0.8  # without a good class, a less likely best guess goes to review
+# Selected parts were chosen by a model that had learned the fair ones. They resemble those, and make them
+# look easier than new parts are.
+SELECTION_MARGIN = 1.5
+LIMITED = {"max_escape_rate": "defects", "max_false_reject_rate": "good parts"}
 
 
 @dataclass(frozen=True)
@@ -39,17 +45,30 @@ class Policy:
 
     @classmethod
     def fit(
-        cls, evidence: np.ndarray, labels: np.ndarray, groups: np.ndarray, has_good: bool, settings: Decision
+        cls,
+        evidence: np.ndarray,
+        labels: np.ndarray,
+        groups: np.ndarray,
+        has_good: bool,
+        settings: Decision,
+        margin: float = 1.0,
     ) -> "Policy":
-        prior, confidence = np.bincount(labels) / len(labels), settings.confidence
+        prior, confidence = class_shares(labels, evidence.shape[1]), settings.confidence
         if not has_good:
             return cls(prior.tolist(), confidence, None, None)
         if settings.defect_rate is not None:
             prior = np.r_[1 - settings.defect_rate, prior[1:] / prior[1:].sum() * settings.defect_rate]
         scores, fault = fault_score(evidence, prior), labels > 0
-        escapes = lower_limit(scores[fault], groups[fault], settings.max_escape_rate, confidence)
+        escapes = lower_limit(scores[fault], groups[fault], settings.max_escape_rate, confidence, margin)
         rejects = lower_limit(-scores[~fault], groups[~fault], settings.max_false_reject_rate, confidence)
+        for key, limit in zip(LIMITED, (escapes, rejects), strict=True):
+            _refuse_weaker(key, limit, settings)
         return cls(prior.tolist(), confidence, escapes, rejects)
+
+    @property
+    def limits(self) -> dict[str, Limit]:
+        """Those that it states, by their setting."""
+        return {key: one for key, one in zip(LIMITED, (self.escapes, self.false_rejects), strict=True) if one}
 
     def state(self) -> dict[str, Any]:
         return asdict(self)
@@ -78,7 +97,11 @@ class Policy:
         if self.escapes:
             score, p_fault = fault_score(evidence, np.array(self.prior)), probabilities[:, 1:].sum(1)
             passed, rejected = (score < self.review_band[0]) & (label == 0), score > self.review_band[1]
-            doubt = np.where(label > 0, "likely a fault, but not certain", "not clearly enough good")
+            doubt = np.select(
+                [p_fault >= 0.5, label > 0],
+                ["likely a fault, but not certain", "some signs of a fault"],
+                "not clearly enough good",
+            )
         else:
             passed, p_fault = np.zeros(len(label), bool), np.ones(len(label))
             rejected = softmax(evidence, axis=1).max(1) >= SURE_CLASS
@@ -86,11 +109,7 @@ class Policy:
         if oddness:
             # A known defect is unlike the good parts too, so only an alien input undoes a rejection.
             odd, alien = oddness.unusual & (~rejected | (not self.escapes)), oddness.alien != ""
-            doubt = np.where(
-                alien,
-                np.char.add("novel: ", oddness.alien),
-                np.where(odd, "novel: unlike the training data", doubt),
-            )
+            doubt = np.where(alien, oddness.alien, np.where(odd, "novel: unlike the training data", doubt))
             passed, rejected = passed & ~odd & ~alien, rejected & ~odd & ~alien
         decision = np.select([passed, rejected], ["pass", "reject"], "review")
         reason = np.where(decision == "review", doubt, "")
@@ -106,17 +125,32 @@ def fault_score(evidence: np.ndarray, prior: np.ndarray) -> np.ndarray:
 
 
 def check_supported(labels: np.ndarray, classes: Classes, settings: Decision) -> None:
-    """Refuse a limit that the user asked for and that so few samples cannot give."""
-    counts = {
-        "max_escape_rate": ("defects", labels > 0),
-        "max_false_reject_rate": ("good parts", labels == 0),
-    }
-    for key, (what, chosen) in counts.items() if classes.has_good else ():
-        rate, confidence, count = getattr(settings, key), settings.confidence, int(chosen.sum())
-        needed = count_needed(rate, confidence)
-        if settings.model_fields_set & {key, "confidence"} and count < needed:
-            possible = np.ceil(1000 * (1 - (1 - confidence) ** (1 / count))) / 1000
-            raise InputError(
-                f"decision.{key}={rate:g} at {confidence:.0%} confidence needs {needed} held-out {what}, "
-                f"and there are {count}. Add {what}, or ask for {possible:g} or more."
-            )
+    """Refuse before training what even wholly independent samples could not give."""
+    for key, chosen in zip(LIMITED, (labels > 0, labels == 0), strict=True) if classes.has_good else ():
+        if not chosen.any():
+            raise InputError(f"No {LIMITED[key]} are left that can set a limit. Add some, drawn at random.")
+        each = np.arange(chosen.sum())
+        _refuse_weaker(key, lower_limit(each, each, getattr(settings, key), settings.confidence), settings)
+
+
+def shortfall(limit: Limit, wanted: float, confidence: float, what: str) -> str:
+    """Why a limit is weaker than was wanted."""
+    needed = count_needed(wanted / limit.margin, confidence)
+    beside = ", when others were selected" * (limit.margin > 1)
+    grouped = f", worth {limit.effective:.0f} since those of one group are alike"
+    grouped *= limit.effective < limit.count - 0.5
+    return (
+        f"A limit of {100 * wanted:g}% needs {needed} independent {what}{beside}, "
+        f"and there are {limit.count}{grouped}."
+    )
+
+
+def _refuse_weaker(key: str, limit: Limit, settings: Decision) -> None:
+    """A default gives way to the limit that holds. One that the user asked for does not."""
+    wanted, what = getattr(settings, key), LIMITED[key]
+    if settings.model_fields_set & {key, "confidence"} and limit.rate > wanted:
+        raise InputError(
+            f"decision.{key}={wanted:g} cannot be kept at {settings.confidence:.0%} confidence. "
+            f"{shortfall(limit, wanted, settings.confidence, what)} Add {what} from further groups, "
+            f"or ask for {math.ceil(1000 * limit.rate) / 1000:g} or more."
+        )

@@ -15,17 +15,23 @@ class Limit:
     rate: float
     count: int
     effective: float  # how many independent samples those are worth
+    margin: float = 1.0
 
 
-def lower_limit(scores: np.ndarray, groups: np.ndarray, rate: float, confidence: float) -> Limit:
-    """The highest threshold that keeps `rate` or, with too few scores, the lowest and the rate it keeps."""
+def lower_limit(
+    scores: np.ndarray, groups: np.ndarray, rate: float, confidence: float, margin: float = 1.0
+) -> Limit:
+    """The highest threshold that keeps `rate` or, with too few scores, the lowest and the rate it keeps.
+
+    New samples are allowed to fall below a threshold `margin` times as often as these did.
+    """
     effective = effective_count(scores, groups)
     below = np.arange(math.ceil(effective))
     # The share below the (k + 1)-th lowest of n scores is distributed as Beta(k + 1, n − k).
-    bounds = special.betaincinv(below + 1, effective - below, confidence)
+    bounds = np.minimum(margin * special.betaincinv(below + 1, effective - below, confidence), 1)
     allowed = max(0, int(np.sum(bounds <= rate)) - 1)
     position = int(allowed * len(scores) / effective)
-    return Limit(float(np.sort(scores)[position]), max(rate, float(bounds[0])), len(scores), effective)
+    return Limit(float(np.sort(scores)[position]), max(rate, float(bounds[0])), len(scores), effective, margin)
 
 
 def count_needed(rate: float, confidence: float) -> int:

@@ -15,6 +15,8 @@ class Prepared:
     pictures: np.ndarray  # windows × channels × height × width
     descriptors: dict[str, np.ndarray]
     vitals: np.ndarray
+    doubt: str = ""  # why it goes to review whatever its scores
+    digest: str = ""
 
 
 def stack_descriptors(descriptors: Sequence[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:

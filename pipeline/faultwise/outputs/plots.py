@@ -119,7 +119,7 @@ def confusion(held_out: Assessment, names: list[str]) -> Figure:
     short = [name[:24] for name in names]
     axes.set_xticks(range(len(names)), short, rotation=45, ha="right")
     axes.set_yticks(range(len(names)), short)
-    axes.set(xlabel="best guess", ylabel="true class")
+    axes.set(xlabel="looks most like", ylabel="true class")
     return figure
 
 

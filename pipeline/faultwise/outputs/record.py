@@ -1,6 +1,7 @@
 """What is kept of a training, beside the model and in MLflow."""
 
 import io
+import json
 import platform
 from dataclasses import asdict
 from importlib.metadata import version
@@ -13,10 +14,10 @@ from faultwise.decision.advice import advise
 from faultwise.model import Model
 from faultwise.network.batch import EXAMPLES, pack_examples
 from faultwise.outputs import plots
+from faultwise.outputs.earlier import TRAINING_PARTS
 from faultwise.outputs.report import DOUBT_COLUMNS, doubtful_labels, training_report
 from faultwise.outputs.spreadsheet import write_rows
 from faultwise.outputs.tracking import Run
-from faultwise.outputs.wording import limit_sentences
 from faultwise.settings import flatten, to_yaml
 from faultwise.stages import Trained
 
@@ -40,14 +41,15 @@ def about(trained: Trained, digest: str, config: Config) -> dict[str, Any]:
         "int8": getattr(trained.model.network, "int8", False),
         "epoch_kept": trained.tuned.history.kept,
         "sparsity": trained.tuned.sparsity,
+        "additions": trained.additions.note,
         "advice": advise(
-            trained.tuned.history.epochs[trained.tuned.history.kept - 1]["train_accuracy"],
+            trained.tuned.history.epochs,
+            trained.tuned.history.kept,
             trained.held_out.figures["balanced_accuracy"]["value"],
             bool(trained.augmentation.assumptions.keys() - {"noise"}),
         ),
         "augmentation": trained.augmentation.assumptions if config.training.augment else {},
         "contributions": trained.contributions,
-        "limits": limit_sentences(trained.model.policy, config.decision),
         "cross_validated": trained.held_out.figures,
     }
 
@@ -71,17 +73,20 @@ def attachments(trained: Trained, config: Config) -> dict[str, bytes]:
 
 
 def describe(run: Run, samples: Samples, config: Config) -> None:
-    settings = flatten(config.model_dump(exclude={"study"}))
+    settings = flatten(config.model_dump(exclude={"study": True, "decision": {"selected_parts"}}))
     run.describe(settings, {f"version.{name}": number for name, number in versions().items()})
     run.dataset(samples.listing.origin, samples.digest)
 
 
 def log(model: Model, run: Run) -> None:
     tags = {key: model.about[key] for key in ("data_digest", "simulated")} | {"model_id": model.model_id}
+    tags["training_parts"] = model.about["cross_validated"]["samples"]
     run.describe({"member_seeds": model.about["seeds"]}, tags)
     shares = {f"share/{kind['members']}": kind["share"] for kind in model.about["contributions"]}
     run.metrics(shares | {key: model.about[key] for key in ("epoch_kept", "sparsity")})
     run.figures("cv", model.about["cross_validated"])
     if "test" in model.about:
         run.figures("test", model.about["test"])
-    run.artifacts({name: content for name, content in model.attachments.items() if name != EXAMPLES}, model)
+    files = {name: content for name, content in model.attachments.items() if name != EXAMPLES}
+    assert model.learned
+    run.artifacts(files | {TRAINING_PARTS: json.dumps(model.learned.digests.tolist()).encode()}, model)

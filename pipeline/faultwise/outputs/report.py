@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from faultwise.decision.metrics import Figure
 from faultwise.decision.policy import fault_score
 from faultwise.explanation import explain
 from faultwise.outputs.heatmaps import heatmap
 from faultwise.outputs.pages import render
-from faultwise.outputs.wording import contribution_rows, figure_rows, measured
+from faultwise.outputs.wording import contribution_rows, figure_rows, measured, promises
 from faultwise.stages import Trained
 
 GALLERY = 4
@@ -20,8 +19,7 @@ DOUBT_COLUMNS = ["path", "label", "likelier_label", "p_label"]
 def doubtful_labels(trained: Trained) -> list[dict[str, Any]]:
     """Labels that the member that held them out finds less likely than another, the least likely first."""
     held_out, samples = trained.held_out, trained.samples
-    # At the training set's own class shares, whatever the line's are.
-    logits = held_out.verdicts.evidence + np.log(trained.model.calibration.prior)
+    logits = _as_in_training(trained)
     given = softmax(logits, axis=1)[np.arange(len(logits)), held_out.labels]
     return [
         {
@@ -36,37 +34,24 @@ def doubtful_labels(trained: Trained) -> list[dict[str, Any]]:
     ]
 
 
-def per_thousand(figures: dict[str, Any], defect_rate: float) -> dict[str, Figure]:
-    def mixed(good: str | None, faulty: str) -> Figure:
-        parts = [(1000 * defect_rate, figures[faulty])] + (
-            [(1000 * (1 - defect_rate), figures[good])] if good else []
-        )
-        value = sum(count * rate["value"] for count, rate in parts)
-        below, above = (
-            sum((count * (rate[end] - rate["value"])) ** 2 for count, rate in parts) ** 0.5
-            for end in ("low", "high")
-        )
-        return Figure(value=value, low=value - below, high=value + above)
-
-    return {
-        "pass": mixed("good_pass_rate", "escape_rate"),
-        "review": mixed("good_review_rate", "defect_review_rate"),
-        "reject": mixed("false_reject_rate", "defect_reject_rate"),
-        "escape": mixed(None, "escape_rate"),
-    }
+def per_thousand(figures: dict[str, Any]) -> dict[str, dict[str, float]]:
+    """The table's own figures as counts. Rounded, those of the decisions still add up."""
+    rates = {name: figures[f"{name}_rate"] for name in ("pass", "review", "reject") if f"{name}_rate" in figures}
+    counts = {name: {end: round(1000 * one[end]) for end in one} for name, one in rates.items()}
+    rest = max(counts.keys() - {"review"}, key=lambda name: counts[name]["value"])
+    counts[rest]["value"] += 1000 - sum(one["value"] for one in counts.values())
+    escapes = {end: 1000 * figures["defect_rate"] * rate for end, rate in figures.get("escape_rate", {}).items()}
+    return counts | ({"escape": escapes} if escapes else {})
 
 
 def training_report(trained: Trained, plots: dict[str, bytes], doubtful: list[dict[str, Any]]) -> bytes:
     model, about, held_out = trained.model, trained.model.about, trained.held_out
     figures, has_good = about["cross_validated"], model.classes.has_good
     if has_good:
-        outcome = per_thousand(figures, 1 - model.policy.prior[0])
+        likeliest = _as_in_training(trained).argmax(1)
         score = fault_score(held_out.verdicts.evidence, np.array(model.policy.prior))
-        misses = [p for p in np.argsort(score) if held_out.labels[p] and not held_out.verdicts.label[p]]
+        misses = [p for p in np.argsort(score) if held_out.labels[p] and not likeliest[p]]
     else:
-        review = {end: 1000 * figures["review_rate"][end] for end in ("value", "low", "high")}
-        reject = Figure(value=1000 - review["value"], low=1000 - review["high"], high=1000 - review["low"])
-        outcome = {"review": Figure(**review), "reject": reject}  # type: ignore[typeddict-item]
         misses = [row["position"] for row in doubtful]
     misses = misses[:GALLERY]
     doubted = [row["position"] for row in doubtful if row["position"] not in misses][:GALLERY]
@@ -76,12 +61,12 @@ def training_report(trained: Trained, plots: dict[str, bytes], doubtful: list[di
     return render(
         "training.html",
         title=f"Model {model.model_id}",
-        simulated=about["simulated"],
+        **promises(model),
         about=about,
         origin=trained.samples.listing.origin,
         preparation=model.preparation.summary(),
         defect_rate=1 - model.policy.prior[0] if has_good else None,
-        outcome=outcome,
+        outcome=per_thousand(figures),
         figures=figure_rows(measured(about)),
         contributions=contribution_rows(about),
         plots=plots,
@@ -92,9 +77,14 @@ def training_report(trained: Trained, plots: dict[str, bytes], doubtful: list[di
     )
 
 
+def _as_in_training(trained: Trained) -> np.ndarray:
+    """Held-out logits at the training set's own class shares, whatever the line's are."""
+    return trained.held_out.verdicts.evidence + np.log(trained.model.calibration.prior)
+
+
 def _drawn(trained: Trained, position: int) -> bytes:
-    samples, verdicts, (row, member) = trained.samples, trained.held_out.verdicts, trained.held[position]
-    label, guess = samples.labels[row], int(verdicts.label[position])
+    samples, (row, member) = trained.samples, trained.held[position]
+    label, guess = samples.labels[row], int(_as_in_training(trained)[position].argmax())
     names = samples.classes.names
-    title = f"{samples.entries[row].name}: labelled {names[label]}, taken for {names[guess]}"
+    title = f"{samples.entries[row].name}: labelled {names[label]}, likelier {names[guess]}"
     return heatmap(samples[row], explain(trained.model, samples[row], guess, member), title)

@@ -4,14 +4,16 @@ from pathlib import Path
 
 from faultwise.model import Model
 from faultwise.outputs.terminal import Terminal
-from faultwise.outputs.wording import contribution_rows, figure_rows, measured
+from faultwise.outputs.wording import contribution_rows, figure_rows, measured, promises
 
 
 def print_training(model: Model, out: Path, terminal: Terminal) -> None:
-    about = model.about
+    about, stated = model.about, promises(model)
+    for sentence in stated["withdrawn"]:
+        terminal.note(sentence)
     terminal.table(figure_rows(measured(about)))
     terminal.table(contribution_rows(about))
-    for sentence in about["limits"]:
+    for sentence in stated["limits"]:
         terminal.note(sentence)
     terminal.note(about["advice"])
     if about["config"]["training"]["l1"]:

@@ -4,20 +4,19 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from faultwise.config import Decision
-from faultwise.decision.policy import Policy
-from faultwise.decision.thresholds import count_needed
+from faultwise.decision.policy import LIMITED, Policy, shortfall
+from faultwise.model import Model
 
 FIGURES = {
     "auroc": ("AUROC", ".3f"),
-    "average_precision": ("Average precision", ".3f"),
     "balanced_accuracy": ("Balanced accuracy", ".1%"),
     "escape_rate": ("Defects that pass (escapes)", ".1%"),
     "false_reject_rate": ("Good parts rejected", ".1%"),
     "good_pass_rate": ("Good parts that pass", ".1%"),
-    "review_rate": ("Sent to review", ".1%"),
     "calibration_error": ("Calibration error", ".3f"),
 }
+BY_MIX = {"review_rate": ("Sent to review", ".1%"), "average_precision": ("Average precision", ".3f")}
+FATES = {"max_escape_rate": "pass", "max_false_reject_rate": "are rejected"}
 
 
 def figure_rows(columns: Mapping[str, Mapping[str, Any]]) -> list[list[str]]:
@@ -30,36 +29,53 @@ def figure_rows(columns: Mapping[str, Mapping[str, Any]]) -> list[list[str]]:
 
     sets = list(columns.values())
     rows = [[title, *(cell(one.get(key), form) for one in sets)] for key, (title, form) in FIGURES.items()]
-    for name in sets[0]["recall"]:
+    for name in dict.fromkeys(name for one in sets for name in one["recall"]):
         rows.append([f"Recall of {name}", *(cell(one["recall"].get(name), ".1%") for one in sets)])
+    mixes = [f"{one['defect_rate']:.1%} defects:" if "defect_rate" in one else "" for one in sets]
+    rows.append(["Among parts with", *mixes])
+    rows += [[title, *(cell(one.get(key), form) for one in sets)] for key, (title, form) in BY_MIX.items()]
     header = ["With 95% intervals", *(f"{title} ({one['samples']})" for title, one in columns.items())]
     return [header, *(row for row in rows if any(row[1:]))]
 
 
-def limit_sentences(policy: Policy, asked: Decision) -> list[str]:
-    if not (policy.escapes and policy.false_rejects):
+def limit_sentences(policy: Policy, about: Mapping[str, Any]) -> list[str]:
+    """The limits that the model states. Those that its test set contradicted are not among them."""
+    if not policy.limits:
         return ["Every class is a fault, so no part passes and no limit on escapes applies."]
-    sentences = []
-    for limit, wanted, what, fate in (
-        (policy.escapes, asked.max_escape_rate, "defects", "pass"),
-        (policy.false_rejects, asked.max_false_reject_rate, "good parts", "are rejected"),
-    ):
-        rate = math.ceil(round(limit.rate * 1000, 6)) / 10  # a limit is never rounded down
-        sentence = f"With {100 * policy.confidence:g}% confidence, at most {rate:g}% of {what} {fate}."
-        if limit.rate > wanted:
-            grouped = f", worth {limit.effective:.0f} since those of one group are alike"
-            grouped *= limit.effective < limit.count - 0.5
-            sentence += (
-                f" A limit of {100 * wanted:g}% needs {count_needed(wanted, policy.confidence)} independent "
-                f"{what}, and there are {limit.count}{grouped}."
-            )
-        sentences.append(sentence)
-    source = "the training set's share; set decision.defect_rate" if asked.defect_rate is None else "as set"
+    sentences, asked = [], about["config"]["decision"]
+    for key, limit in policy.limits.items():
+        if key not in about.get("test", {}).get("contradicted", ()):
+            claim = f"at most {_rounded_up(limit.rate)} of {LIMITED[key]} {FATES[key]}."
+            short = shortfall(limit, asked[key], policy.confidence, LIMITED[key]) * (limit.rate > asked[key])
+            sentences.append(f"With {100 * policy.confidence:g}% confidence, {claim} {short}".strip())
+    source = "the training set's share; set decision.defect_rate" if asked["defect_rate"] is None else "as set"
     return [
         *sentences,
-        "The limits assume that new parts and defects are like those in training.",
+        *["The limits assume that new parts and defects are like those in training."] * bool(sentences),
         f"Probabilities are for a line with {1 - policy.prior[0]:.1%} defects ({source}).",
     ]
+
+
+def withdrawals(policy: Policy, figures: Mapping[str, Any]) -> list[str]:
+    return [
+        f"The limit of {_rounded_up(policy.limits[key].rate)} does not hold, and is withdrawn: in the test, "
+        f"{found['measured']:.1%} of {LIMITED[key]} {FATES[key]} (at least {found['least']:.1%}, with 95% "
+        "confidence). Those parts are unlike training's. Train again with parts like them."
+        for key, found in figures.get("contradicted", {}).items()
+    ]
+
+
+def promises(model: Model) -> dict[str, Any]:
+    """What every page says of the model."""
+    return {
+        "simulated": model.about["simulated"],
+        "withdrawn": withdrawals(model.policy, model.about.get("test", {})),
+        "limits": limit_sentences(model.policy, model.about),
+    }
+
+
+def _rounded_up(rate: float) -> str:
+    return f"{math.ceil(round(rate * 1000, 6)) / 10:g}%"
 
 
 def measured(about: Mapping[str, Any]) -> dict[str, Any]:

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
 
 from faultwise.config import Config, Physics
 from faultwise.data.images import CELSIUS, Frame
+from faultwise.data.limits import MAX_VALUES
 from faultwise.errors import InputError, UnusableSample
 from faultwise.physics import image_descriptors, image_textures
 from faultwise.physics.interface import Augmentation
@@ -21,6 +22,8 @@ CELL = 16  # the backbone's stride. A size in between would be padded, and cost 
 USUAL_DETAIL = 1.5  # spreads of a frame's fine detail, beyond which it stands out
 LINE_GAIN = 1.5  # for each pixel that is merged with a line's
 MOST_GAIN = 3.0  # edges gain too, and would swamp the picture
+SIZE_TOLERANCE = 0.1
+FEWEST_CLIPPED = 12  # pixels can share the highest value by chance
 CHANNEL_NAMES = {1: "grey", 3: "colour"}
 
 
@@ -37,13 +40,16 @@ class ImagePreparation:
     # Models of format 1 have neither of these.
     textures: bool = False  # among the descriptors
     keeps_lines: bool = False  # when a frame is shrunk
+    sides: list[list[int]] | None = None  # the least and the greatest height and width in training
+    clipped: float = 1.0  # the share of a frame that may lie at its highest value
 
     @classmethod
     def fit(cls, frames: Iterable[Frame], config: Config) -> "ImagePreparation":
-        shapes, means, variances, pixels = [], [], [], []
+        shapes, means, variances, pixels, clipped = [], [], [], [], []
         for frame in frames:
             mean, deviation = cv2.meanStdDev(frame.values)
             shapes.append(frame.values.shape)
+            clipped.append(_at_highest(frame.values) / frame.values.size)
             means.append(np.broadcast_to(mean[:, 0], 3))
             variances.append(np.mean(deviation**2))
             pixels.append(cv2.resize(frame.values, (24, 24), interpolation=cv2.INTER_NEAREST).ravel())
@@ -56,7 +62,32 @@ class ImagePreparation:
         isotherms = ((levels - centre.mean()) / spread).tolist()
         canvas = _canvas(size, config.physics)
         scale = frame.unit, frame.depth, channels, centre.tolist(), spread
-        return cls(*scale, size, canvas, isotherms, textures=True, keeps_lines=True)
+        sides = [extreme(shapes, 0)[:2].tolist() for extreme in (np.min, np.max)]
+        return cls(*scale, size, canvas, isotherms, True, True, sides, 2 * float(np.quantile(clipped, 0.99)))
+
+    @property
+    def most_values(self) -> int:
+        """A far larger frame is not worth decoding, since it cannot be of the same camera."""
+        if self.sides:
+            return min(MAX_VALUES, max(2**22, 4 * math.prod(self.sides[1])))
+        return MAX_VALUES if math.prod(self.size) > NATIVE_AREA else 2**24
+
+    def doubt(self, frame: Frame) -> str:
+        if self.sides:
+            (least, most), shape = np.array(self.sides), frame.values.shape[:2]
+            if (shape < (1 - SIZE_TOLERANCE) * least).any() or (shape > (1 + SIZE_TOLERANCE) * most).any():
+                trained = " to ".join(dict.fromkeys(f"{w}×{h}" for h, w in self.sides))
+                return f"its size is {shape[1]}×{shape[0]} pixels, and training's was {trained}"
+        if frame.over_range:
+            return "its hottest pixels are over the camera's range"
+        share = (count := _at_highest(frame.values)) / frame.values.size
+        if share < 1 and count > max(FEWEST_CLIPPED, self.clipped * frame.values.size):
+            return f"{share:.1%} of it is clipped at its highest value, far more than in training"
+        return ""
+
+    def shifted(self, frame: Frame, offset: float, gain: float) -> Frame:
+        mean = frame.values.mean()
+        return replace(frame, values=(frame.values - mean) * np.float32(gain) + mean + offset * self.spread)
 
     def check(self, frame: Frame) -> None:
         count = frame.values.shape[2]
@@ -129,6 +160,10 @@ class ImagePreparation:
             method = cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC
             values = np.atleast_3d(cv2.resize(values, shape, interpolation=method))
         return (values - np.array(self.mean, np.float32)) / np.float32(self.spread)
+
+
+def _at_highest(values: np.ndarray) -> int:
+    return int(np.count_nonzero(values == values.max()))
 
 
 def sharpened(values: np.ndarray, zoom: float) -> np.ndarray:

@@ -35,6 +35,12 @@ class Preparation(Protocol):
     def check(self, sample: Any) -> None:
         """Raise UnusableSample unless the sample is of the form that the model was trained on."""
 
+    def doubt(self, sample: Any) -> str:
+        """Why a sample that can be scored must still go to review, or ""."""
+
+    def shifted(self, sample: Any, offset: float, gain: float) -> Any:
+        """As a drifting sensor would give it. The offset is on the model's scale, and the gain about its mean."""
+
     def is_one(self, array: np.ndarray) -> bool:
         """Whether a bare array is a single sample, and not a stack of them."""
 
