@@ -31,7 +31,6 @@ def tiny(tmp_path_factory):
         "network.backbone": "test_resnet",
         "network.weights": str(weights),
         "network.pixels": 32 * 48,
-        "network.int8": False,
         "training.epochs": 3,
         "training.batch_size": 16,
         "ensemble.members": 3,

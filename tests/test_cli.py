@@ -21,11 +21,14 @@ def runs():
     return client, client.search_runs([client.get_experiment_by_name("faultwise").experiment_id])
 
 
-def test_training_logs_the_run_and_the_store_survives_a_move(cli, folders, options, model, monkeypatch):
+def test_training_logs_the_run_and_the_store_survives_a_move(
+    cli, folders, options, model, monkeypatch, plates, write_folders
+):
+    test = write_folders(Path("test").resolve(), *plates(30, seed=1))
     home = Path("a %20?b").resolve()
     home.mkdir()
     monkeypatch.chdir(home)
-    assert cli("train", folders, "--out", "m", "--test", folders, *options).exit_code == 0
+    assert cli("train", folders, "--out", "m", "--test", test, *options).exit_code == 0
     assert faultwise.load("m").model_id == model.model_id  # so the test set chose nothing
 
     monkeypatch.chdir(shutil.move(home, home.with_name("moved")))

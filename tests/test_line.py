@@ -105,9 +105,13 @@ def test_every_interface_gives_the_same_rows(cli, folders, options, files, serve
     monkeypatch.delenv("MLFLOW_TRACKING_URI")
 
     assert cli("export", "models:/welds@line", "--out", "onnx").exit_code == 0
-    for words in (["m"], ["m", "--torch"], ["onnx"], ["models:/welds@line"]):
+    for words in (["m"], ["onnx"], ["models:/welds@line"]):
         assert cli("predict", *words, *files, "--out", "rows.csv").exit_code == 3
         same_rows(read_rows("rows.csv"), expected)
+    assert faultwise.load("m").about["int8"]
+    assert cli("predict", "m", "--torch", *files, "--out", "rows.csv").exit_code == 3
+    assert read_rows("rows.csv").model_id[0] != expected.model_id[0]
+    same_rows(read_rows("rows.csv"), faultwise.load("m").in_torch().predict(files))
     for command in (
         ["-c", WITHOUT_TORCH, "predict", "onnx"],
         ["-m", "faultwise", "predict", "m", "--ray", cluster],
@@ -180,7 +184,8 @@ def test_a_network_that_onnx_cannot_hold_predicts_in_torch(folders, tiny, model,
     monkeypatch.setattr("torch.onnx.export", lambda *arguments, **options: 1 / 0)
     faultwise.train(folders, config=tiny, out="m", track=False)
     assert "will predict in torch" in capsys.readouterr().err
-    same_rows(faultwise.load("m").predict(plates(6)[0]), model.predict(plates(6)[0]))
+    found, expected = (one.predict(plates(6)[0]) for one in (faultwise.load("m"), model.in_torch()))
+    same_rows(found.drop(columns="model_id"), expected.drop(columns="model_id"))
 
 
 def test_eight_bits_keep_the_decisions_and_the_novelty_also_of_worse_defects(folders, tiny, plates):
@@ -195,7 +200,12 @@ def test_eight_bits_keep_the_decisions_and_the_novelty_also_of_worse_defects(fol
     same_rows(faultwise.export(model, "onnx", verbose=False).predict(frames), rounded)
 
 
-def test_eight_bits_are_not_used_where_answers_would_move(model, plates):
+def test_eight_bits_are_not_used_where_answers_would_move(model, folders, tiny, plates):
+    rounded, model = (
+        model,
+        faultwise.train(folders, config=tiny | {"network.int8": False}, track=False, verbose=False),
+    )
+    assert rounded.model_id != model.model_id == model.in_torch().model_id
     pictures = np.concatenate([model.prepare(read(frame, model.reading)).pictures for frame in plates(12)[0]])
     assert quantized(model.network, pictures, [pictures]).int8
     assert quantized(model.network, 100 * pictures, [pictures]) is None

@@ -12,7 +12,6 @@ import pytest
 
 import faultwise
 from faultwise import InputError
-from faultwise.outputs.batch import Batch
 
 COLUMNS = "path decision reason label p_fault p_class_good p_class_spot uncertainty disagreement novelty"
 
@@ -69,9 +68,8 @@ def test_prediction_streams(model, plates):
 
     def peak(count):
         tracemalloc.start()
-        assert (
-            sum(1 for _ in Batch(model).rows(model.score(model.inputs(frame for _ in range(count))))) == count
-        )
+        batches = model.score(model.inputs(frame for _ in range(count)))
+        assert sum(len(batch.names) for batch in batches) == count
         _, highest = tracemalloc.get_traced_memory()
         tracemalloc.stop()
         return highest

@@ -58,9 +58,9 @@ def train(
     # These take seconds to import, which neither bad input nor prediction should wait for.
     from faultwise import additions, stages
     from faultwise.data.audit import audit_for_training
+    from faultwise.outputs import record
     from faultwise.outputs.earlier import earlier_models
     from faultwise.outputs.wording import limit_sentences
-    from faultwise.outputs import record
     from faultwise.training.checkpoint import Checkpoint
 
     samples = audit_for_training(samples, tracker)

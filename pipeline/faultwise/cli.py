@@ -10,7 +10,7 @@ import typer
 from typer import Argument, Option
 
 from faultwise import __version__
-from faultwise.errors import InputError
+from faultwise.errors import InputError, some
 from faultwise.outputs.terminal import Terminal
 
 BAD_INPUT, SOME_UNUSED, LIMIT_BROKEN = 2, 3, 4
@@ -110,13 +110,15 @@ def predict(
     from faultwise.cluster import connect
     from faultwise.outputs.batch import Batch
     from faultwise.outputs.predictions import PredictionFiles
+    from faultwise.outputs.wording import promises
 
     terminal = Terminal()
     files = PredictionFiles(out, report, explain, terminal)
     files.check(inputs)
     loaded = api.reading_as(api.load(model), _stated(None, pairs))
     loaded = loaded.in_torch() if in_torch else loaded
-    listed = [pair for pair in loaded.inputs(inputs) if not files.is_output(pair[1])]
+    passed_over: list[Path] = []
+    listed = [pair for pair in loaded.inputs(inputs, passed_over) if not files.is_output(pair[1])]
     batch = Batch(loaded, files.keep_heatmap if explain else None)
     with connect(ray) as cluster:
         steps = terminal.steps(listed, "Predicting")
@@ -126,11 +128,14 @@ def predict(
     terminal.note(f"{out}: {counts['pass']} pass, {counts['review']} review, {counts['reject']} reject.")
     if counts["error"]:
         terminal.note(f"{counts['error']} could not be judged and go to review. The `error` column says why.")
-    if drift := batch.watch.warning():
-        terminal.note(drift)
+    if passed_over:
+        names = some((path.name for path in passed_over), 3)
+        terminal.note(f"Passed over {len(passed_over)} files that are not parts: {names}.")
+    for sentence in [*promises(loaded)["withdrawn"], *filter(None, [str(batch.drift)])]:
+        terminal.note(sentence)
     if report:
         terminal.note(f"The review queue is in {files.page}.")
-    return SOME_UNUSED if counts["error"] else 0
+    return _status(counts["error"], batch.drift.harmful)
 
 
 @command

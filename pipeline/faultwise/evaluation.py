@@ -11,9 +11,9 @@ from faultwise.data.samples import encode_groups
 from faultwise.data.tables import fold
 from faultwise.decision.metrics import measure
 from faultwise.decision.policy import Verdicts
+from faultwise.decision.selection import as_numbers
 from faultwise.errors import InputError, some
 from faultwise.model import Model
-from faultwise.decision.selection import as_numbers
 from faultwise.settings import digest
 from faultwise.tracker import Tracker
 
@@ -27,6 +27,8 @@ class Assessment:
 
 def assess(model: Model, listing: Listing, good: str | None, tracker: Tracker) -> Assessment:
     labels = match_labels(listing, model.classes, good)
+    for note in listing.notes:
+        tracker.note(note)
     inputs = tracker.steps(zip(listing.names, listing.sources, strict=True), "Scoring", len(labels))
     batches = list(model.score(inputs))
     errors = np.array([error for batch in batches for error in batch.errors])
@@ -40,7 +42,7 @@ def assess(model: Model, listing: Listing, good: str | None, tracker: Tracker) -
     unseen = ~np.isin(digests, model.learned.digests if model.learned else [])
     if not unseen.any():
         raise InputError(
-            f"The model was trained on every part in {listing.origin}, so its figures there would flatter it. "
+            f"The model was trained on every part in {listing.origin}, so figures there would flatter it. "
             "Give parts that it has not seen."
         )
     rows, learned = usable[unseen], [listing.names[row] for row in usable[~unseen]]

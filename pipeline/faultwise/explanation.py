@@ -30,7 +30,7 @@ def explain(model: Model, sample: Sample, label: int, member: int | None = None)
         for each in (1, model.about["config"]["ensemble"]["snapshots"])
     )
     pictures, rows = model.preparation.pictures(sample), model.preparation.descriptors(sample)
-    maps, margin = model.network.evidence_maps(pictures, target, with_snapshots)
+    maps, margin = model.in_torch().network.evidence_maps(pictures, target, with_snapshots)
     heat = model.preparation.on_sample(maps, sample)
 
     network_weight, *weights = model.calibration.weights

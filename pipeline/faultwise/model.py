@@ -15,21 +15,21 @@ from faultwise import storage
 from faultwise.config import Data
 from faultwise.data.classes import Classes
 from faultwise.data.inputs import cut_logs, list_inputs
+from faultwise.data.limits import MAX_VALUES
 from faultwise.data.logs import Span
 from faultwise.data.reading import Sample, Source, read
+from faultwise.data.samples import digest_of
 from faultwise.decision.calibration import Calibration
 from faultwise.decision.drift import Vitals
 from faultwise.decision.monitor import FROZEN, Monitor, held
-from faultwise.decision.selection import TrainingSet
-from faultwise.data.samples import digest_of
-from faultwise.data.limits import MAX_VALUES
-from faultwise.settings import digest
 from faultwise.decision.novelty import Novelty
 from faultwise.decision.policy import Policy, Verdicts
+from faultwise.decision.selection import TrainingSet
 from faultwise.errors import DriftWarning, UnusableSample
 from faultwise.network.batch import Prepared, pool_windows, stack_descriptors
 from faultwise.network.runtime import CompiledEvidence
 from faultwise.physics.interface import Preparation
+from faultwise.settings import digest
 from faultwise.streams import ahead
 
 if TYPE_CHECKING:
@@ -210,9 +210,14 @@ class Model:
         return self.reading.model_copy(update={"rate_hz": getattr(self.preparation, "rate_hz", None)})
 
     def in_torch(self) -> "Model":
-        """The same model without ONNX, on a GPU if there is one. If it then rounds otherwise, it has another id."""
-        name = digest([self.model_id, "torch"])[:12] if getattr(self.network, "int8", False) else self.model_id
-        return replace(self, network=getattr(self.network, "in_torch", self.network), evidence=None, model_id=name)
+        """The same model without ONNX, on a GPU if there is one. Rounding otherwise gives it another id."""
+        name = (
+            digest([self.model_id, "torch"])[:12] if getattr(self.network, "int8", False) else self.model_id
+        )
+        network: Any = getattr(self.network, "in_torch", self.network)
+        return replace(
+            self, network=network.on(self.about["config"]["training"]["device"]), evidence=None, model_id=name
+        )
 
     def _batches(
         self, inputs: Iterable[tuple[str, Source]]

@@ -6,10 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from faultwise.config import Config
 from faultwise.additions import Additions, digests_of
-from faultwise.decision.selection import TrainingSet
-from faultwise.training.tolerance import harmless_shifts
+from faultwise.config import Config
 from faultwise.data.classes import Classes
 from faultwise.data.samples import Samples
 from faultwise.data.splits import Fold, held_rows, split
@@ -18,6 +16,7 @@ from faultwise.decision.drift import Vitals
 from faultwise.decision.metrics import contributions, measure
 from faultwise.decision.novelty import Novelty
 from faultwise.decision.policy import SELECTION_MARGIN, Policy, check_supported, fault_score
+from faultwise.decision.selection import TrainingSet
 from faultwise.evaluation import Assessment, group_digests
 from faultwise.model import DescriptorMembers, Model
 from faultwise.network.backbone import pretrained_backbone
@@ -36,6 +35,7 @@ from faultwise.training.learner import Learner
 from faultwise.training.loop import History, train_members
 from faultwise.training.pretraining import pretrain
 from faultwise.training.regularizers import sparsity
+from faultwise.training.tolerance import harmless_shifts
 
 PREPARATIONS: dict[str, Any] = {"image": ImagePreparation, "signal": SignalPreparation}
 
@@ -63,7 +63,11 @@ class Trained:
 
 
 def train(
-    samples: Samples, additions: Additions, config: Config, tracker: Tracker, checkpoint: Checkpoint | None = None
+    samples: Samples,
+    additions: Additions,
+    config: Config,
+    tracker: Tracker,
+    checkpoint: Checkpoint | None = None,
 ) -> Trained:
     classes, members = samples.classes, config.ensemble.members
     folds = split(samples.labels, samples.groups, classes.names, members, config.seed)

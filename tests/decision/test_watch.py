@@ -32,8 +32,8 @@ def test_unchanged_batches_are_flagged_at_no_more_than_the_stated_rate(
         vitals = Vitals.fit(ABOUT, *line(rng, 600, 0.13, group_size, between), True)
         values, fault, _ = line(rng, count, fault_share, group_size, between)
         recognised = 0.8 * fault.mean()
-        flagged.append(bool(vitals.moved(values.mean(0), count, recognised)))
-        shifted.append(bool(vitals.moved(values.mean(0) + 3, count, recognised)))
+        flagged.append(bool(vitals.moved(values.mean(0), count, recognised).moved))
+        shifted.append(bool(vitals.moved(values.mean(0) + 3, count, recognised).moved))
     assert np.mean(flagged) <= FALSE_ALARMS
     assert np.mean(shifted) > (0.95 if count > group_size else 0.5)
 
@@ -97,4 +97,7 @@ def test_the_heatmap_peaks_on_the_defect(model, plates):
 
 def test_an_input_two_spreads_past_every_training_sample_is_alien(model):
     scores = model.novelty.scores[-1] + np.array([1, 2])
-    assert model.novelty.judge(scores, np.full(2, "")).alien.tolist() == ["", "unlike anything in training"]
+    assert model.novelty.judge(scores, np.full(2, "")).alien.tolist() == [
+        "",
+        "novel: unlike anything in training",
+    ]

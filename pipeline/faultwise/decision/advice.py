@@ -6,7 +6,7 @@ WIDE_GAP, GOOD_ENOUGH = 0.07, 0.95
 def advise(epochs: list[dict[str, float]], kept: int, whole: float, augmented: bool) -> str:
     """From the network's own learning curves. `whole` is the model's balanced accuracy on held-out parts."""
     training, held_out = epochs[-1]["train_accuracy"], epochs[-1]["held_out_accuracy"]
-    seen = f"The network ends with {training:.0%} right on what it trained on and {held_out:.0%} on held-out parts"
+    seen = f"The network gets {training:.0%} right on what it trained on and {held_out:.0%} on held-out parts"
     if whole >= GOOD_ENOUGH:
         return (
             f"The model gets {whole:.0%} right on held-out parts. Tuning has little left to gain: "

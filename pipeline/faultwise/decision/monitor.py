@@ -43,4 +43,8 @@ class Monitor:
 
 
 def held(row: Row, drift: Drift) -> Row:
-    return row | {"decision": "review", "reason": DRIFTED} if drift.harmful and row["decision"] == "pass" else row
+    return (
+        row | {"decision": "review", "reason": DRIFTED}
+        if drift.harmful and row["decision"] == "pass"
+        else row
+    )

@@ -37,14 +37,18 @@ def selected(earlier: TrainingSet, scores: np.ndarray, fault: np.ndarray, groups
 
     def moved(faulty: bool, sign: int) -> bool:
         old, new = earlier.fault == faulty, fault == faulty
-        return lacks_low_scores(sign * scores[new], groups[new], sign * earlier.scores[old], earlier.groups[old])
+        return lacks_low_scores(
+            sign * scores[new], groups[new], sign * earlier.scores[old], earlier.groups[old]
+        )
 
     # Whoever picked the good parts by their score picked the defects so too, though few may be missing.
     picked = moved(False, 1)
     return np.where(fault, picked or moved(True, 1), picked or moved(False, -1))
 
 
-def lacks_low_scores(added: np.ndarray, groups: np.ndarray, held: np.ndarray, held_groups: np.ndarray) -> bool:
+def lacks_low_scores(
+    added: np.ndarray, groups: np.ndarray, held: np.ndarray, held_groups: np.ndarray
+) -> bool:
     """Fisher's exact test of the shares below a few cuts, on effective counts."""
     from scipy.stats import fisher_exact
 

@@ -31,7 +31,9 @@ def lower_limit(
     bounds = np.minimum(margin * special.betaincinv(below + 1, effective - below, confidence), 1)
     allowed = max(0, int(np.sum(bounds <= rate)) - 1)
     position = int(allowed * len(scores) / effective)
-    return Limit(float(np.sort(scores)[position]), max(rate, float(bounds[0])), len(scores), effective, margin)
+    return Limit(
+        float(np.sort(scores)[position]), max(rate, float(bounds[0])), len(scores), effective, margin
+    )
 
 
 def count_needed(rate: float, confidence: float) -> int:

@@ -101,4 +101,4 @@ class Network(nn.Module):
                 backbone, [Member(backbone, head, 0.0, classes, draws) for _ in range(members)], head
             )
         network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
-        return network.on("auto")
+        return network.on("cpu")

@@ -16,7 +16,9 @@ from faultwise.outputs import store
 from faultwise.outputs.pyfunc import load_uri
 from faultwise.tracker import Tracker
 
-TRAINING_PARTS = "training-parts.json"  # a run's artifact, so that its model need not be fetched to be ruled out
+TRAINING_PARTS = (
+    "training-parts.json"  # a run's artifact, so that its model need not be fetched to be ruled out
+)
 LATEST = 500  # runs
 
 

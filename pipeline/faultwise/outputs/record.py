@@ -1,6 +1,5 @@
 """What is kept of a training, beside the model and in MLflow."""
 
-import io
 import json
 import platform
 from dataclasses import asdict
@@ -16,7 +15,7 @@ from faultwise.network.batch import EXAMPLES, pack_examples
 from faultwise.outputs import plots
 from faultwise.outputs.earlier import TRAINING_PARTS
 from faultwise.outputs.report import DOUBT_COLUMNS, doubtful_labels, training_report
-from faultwise.outputs.spreadsheet import write_rows
+from faultwise.outputs.spreadsheet import csv_bytes
 from faultwise.outputs.tracking import Run
 from faultwise.settings import flatten, to_yaml
 from faultwise.stages import Trained
@@ -66,9 +65,8 @@ def attachments(trained: Trained, config: Config) -> dict[str, bytes]:
     }
     if policy.escapes:
         files["scores.png"] = plots.scores(held_out, policy)
-    doubtful, table = doubtful_labels(trained), io.StringIO()
-    write_rows(table, DOUBT_COLUMNS, doubtful)
-    files["doubtful-labels.csv"] = table.getvalue().encode(errors="replace")
+    doubtful = doubtful_labels(trained)
+    files["doubtful-labels.csv"] = csv_bytes(DOUBT_COLUMNS, doubtful)
     return files | {"report.html": training_report(trained, files, doubtful)}
 
 

@@ -36,11 +36,15 @@ def doubtful_labels(trained: Trained) -> list[dict[str, Any]]:
 
 def per_thousand(figures: dict[str, Any]) -> dict[str, dict[str, float]]:
     """The table's own figures as counts. Rounded, those of the decisions still add up."""
-    rates = {name: figures[f"{name}_rate"] for name in ("pass", "review", "reject") if f"{name}_rate" in figures}
+    rates = {
+        name: figures[f"{name}_rate"] for name in ("pass", "review", "reject") if f"{name}_rate" in figures
+    }
     counts = {name: {end: round(1000 * one[end]) for end in one} for name, one in rates.items()}
     rest = max(counts.keys() - {"review"}, key=lambda name: counts[name]["value"])
     counts[rest]["value"] += 1000 - sum(one["value"] for one in counts.values())
-    escapes = {end: 1000 * figures["defect_rate"] * rate for end, rate in figures.get("escape_rate", {}).items()}
+    escapes = {
+        end: 1000 * figures["defect_rate"] * rate for end, rate in figures.get("escape_rate", {}).items()
+    }
     return counts | ({"escape": escapes} if escapes else {})
 
 

@@ -22,32 +22,33 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from faultwise.data.inputs import cut_logs
 from faultwise.data.reading import Source
-from faultwise.decision.drift import Watch
+from faultwise.decision.monitor import Monitor, Row, held
 from faultwise.errors import InputError
 from faultwise.model import Model
-from faultwise.outputs.batch import Row, drawn
+from faultwise.outputs.batch import drawn
 from faultwise.outputs.pages import render
+from faultwise.outputs.wording import promises
 from faultwise.tracker import Tracker
 
-DRIFT_PARTS = 100  # parts arrive singly, so drift is judged on each run of this many
+DRIFT_PARTS = 100  # parts arrive singly, so drift is judged on the latest this many
 MOST_HEATMAPS = 16  # in one answer: each holds up the other clients
 
 
 class Judge:
     def __init__(self, model: Model) -> None:
-        self.model, self.watch, self.drift = model, Watch(model.vitals), ""
+        self.model, self.monitor, self.drift = model, Monitor(model.vitals, DRIFT_PARTS), ""
         self.turn = threading.Lock()  # several readers, and matplotlib, are not safe in threads
 
     def __call__(self, uploads: list[UploadFile], heatmaps: bool) -> list[Row]:
-        rows: list[Row] = []
         with _on_disk(uploads) as inputs, self.turn:
             # Not Model.inputs, which would follow the paths in an uploaded table.
-            for scored in self.model.score(cut_logs(inputs, self.model.reading)):
-                for row, source in zip(self.model.rows(scored, self.watch), scored.sources, strict=True):
-                    wanted = heatmaps and len(rows) < MOST_HEATMAPS
-                    rows.append(row | (self._heatmap(row, source) if wanted and not row["error"] else {}))
-            if self.watch.count >= DRIFT_PARTS:
-                self.drift, self.watch = self.watch.warning(), Watch(self.model.vitals)
+            batches = list(self.model.score(cut_logs(inputs, self.model.reading)))
+            rows = [row for scored in batches for row in self.model.rows(scored, self.monitor)]
+            drift = self.monitor.drift()
+            rows, self.drift = [held(row, drift) for row in rows], str(drift)
+            sources = (source for scored in batches for source in scored.sources)
+            for row, source in zip(rows[: MOST_HEATMAPS * heatmaps], sources, strict=False):
+                row |= {} if row["error"] else self._heatmap(row, source)
         return rows
 
     def _heatmap(self, row: Row, source: Source) -> Row:
@@ -133,7 +134,7 @@ def create_app(model: Model, megabytes: float, hosts: list[str]) -> FastAPI:
     app.add_middleware(TrustedHostMiddleware, allowed_hosts=hosts)
 
     def page(rows: list[Row]) -> bytes:
-        about = {key: model.about[key] for key in ("simulated", "limits")}
+        about = promises(model)
         title = f"Judge parts with model {model.model_id}"
         return render("serve.html", title=title, rows=rows, drift=judge.drift, megabytes=megabytes, **about)
 

@@ -76,9 +76,8 @@ class Run(Relay):
         self._send(send)
 
     def figures(self, prefix: str, figures: Mapping[str, Any]) -> None:
-        named = {
-            key: figure for key, figure in figures.items() if isinstance(figure, dict) and key != "recall"
-        }
+        named = {key: one for key, one in figures.items() if isinstance(one, dict) and key != "recall"}
+        named.pop("contradicted", None)
         named |= {f"recall/{_metric_name(name)}": figure for name, figure in figures["recall"].items()}
         ends = {"value": "", "low": "_low", "high": "_high"}
         self.metrics(

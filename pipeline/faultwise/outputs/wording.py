@@ -48,7 +48,9 @@ def limit_sentences(policy: Policy, about: Mapping[str, Any]) -> list[str]:
             claim = f"at most {_rounded_up(limit.rate)} of {LIMITED[key]} {FATES[key]}."
             short = shortfall(limit, asked[key], policy.confidence, LIMITED[key]) * (limit.rate > asked[key])
             sentences.append(f"With {100 * policy.confidence:g}% confidence, {claim} {short}".strip())
-    source = "the training set's share; set decision.defect_rate" if asked["defect_rate"] is None else "as set"
+    source = (
+        "the training set's share; set decision.defect_rate" if asked["defect_rate"] is None else "as set"
+    )
     return [
         *sentences,
         *["The limits assume that new parts and defects are like those in training."] * bool(sentences),

@@ -39,7 +39,7 @@ class Preparation(Protocol):
         """Why a sample that can be scored must still go to review, or ""."""
 
     def shifted(self, sample: Any, offset: float, gain: float) -> Any:
-        """As a drifting sensor would give it. The offset is on the model's scale, and the gain about its mean."""
+        """As a drifting sensor would give it. The offset is in spreads, and the gain about its mean."""
 
     def is_one(self, array: np.ndarray) -> bool:
         """Whether a bare array is a single sample, and not a stack of them."""

@@ -1,7 +1,7 @@
 """Recordings at one rate, with one scale per channel, as pictures and descriptors."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -129,6 +129,12 @@ class SignalPreparation:
     @property
     def _channel_counts(self) -> set[int]:
         return {len(self.names), len(self.names) + len(self.unused)}
+
+    def shifted(self, recording: Recording, offset: float, gain: float) -> Recording:
+        values = _chosen(recording, self.names, self.unused)
+        centre = values.mean(1, keepdims=True)
+        moved = ((values - centre) * gain + centre + offset * np.c_[self.spread]).astype(np.float32)
+        return replace(recording, values=moved, names=self.names if self.named else None)
 
     def is_one(self, array: np.ndarray) -> bool:
         return array.ndim == 1 or (array.ndim == 2 and not self._channel_counts.isdisjoint(array.shape))

@@ -106,7 +106,15 @@ class Trials:
         shared = cluster.share(Trainer, self.samples, self.base, self.folds)
         for config, repeat in product(configs, range(self.base.study.repeats)):
             if not (path := self._path(config, repeat)).exists() and path not in self._sent:
-                job = cluster.start(Trainer.train, shared, config, self.trunk_key(config), repeat, Tracker())
+                job = cluster.start(
+                    Trainer.train,
+                    shared,
+                    config,
+                    self.trunk_key(config),
+                    repeat,
+                    Tracker(),
+                    gpu=config.training.device != "cpu",
+                )
                 self._sent[path] = partial(cluster.result, job)
 
     def key(self, config: Config, without: tuple[str, ...] = (), only: tuple[str, ...] = ("",)) -> str:

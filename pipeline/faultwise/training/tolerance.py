@@ -16,7 +16,9 @@ OFFSETS = np.array([0.01, 0.03, 0.1, 0.2, 0.4, 0.7, 1.0])  # spreads of the trai
 LOG_GAINS = np.array([0.03, 0.06, 0.1, 0.15, 0.22, 0.33, 0.5])
 
 
-def harmless_shifts(model: Model, samples: Samples, defects: np.ndarray, folds: np.ndarray, members: int) -> list[list[float]]:
+def harmless_shifts(
+    model: Model, samples: Samples, defects: np.ndarray, folds: np.ndarray, members: int
+) -> list[list[float]]:
     """As `Vitals.harmless`. `defects` are rows, lowest score first, and `folds` say which held each out."""
     assert model.policy.escapes
     rate = model.policy.escapes.rate
@@ -24,7 +26,9 @@ def harmless_shifts(model: Model, samples: Samples, defects: np.ndarray, folds: 
     tried = np.unique(np.linspace(0, nearest - 1, TRIED).astype(int))
 
     def keeps_limit(offset: float, log_gain: float) -> bool:
-        shifted = (model.preparation.shifted(samples[row], offset, np.exp(log_gain)) for row in defects[tried])
+        shifted = (
+            model.preparation.shifted(samples[row], offset, np.exp(log_gain)) for row in defects[tried]
+        )
         answers = model.score_prepared([model.prepare(sample) for sample in shifted]).evidence
         # Only the answers of the member that did not learn the defect.
         own = answers.reshape(members, -1, *answers.shape[1:]).mean(1)[folds[tried], range(len(tried))]
