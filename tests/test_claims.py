@@ -112,11 +112,11 @@ def test_a_frame_of_another_size_or_past_the_range_goes_to_review_with_its_score
         "training's was": np.pad(spot, 8, "edge"),
         "clipped": np.minimum(good, np.quantile(good, 0.9)),
         "range": np.where(hottest, np.inf, spot),
-        "camera's": np.where(hottest, np.nan, spot),
+        "camera's": np.where(hottest, np.nan, spot + 1),
     }
     table = model.predict([*frames.values(), dead, good[:-2]])
     assert table.decision.tolist() == ["review"] * 5 + ["pass"] * 2 and table.p_fault.notna().all()
-    assert all(word in reason for word, reason in zip(frames, table.reason, strict=False))
+    assert [why for word, why in zip(frames, table.reason, strict=False) if word not in why] == []
 
 
 def test_a_frozen_camera_passes_nothing_more(model, plates, write_folders):

@@ -15,7 +15,7 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 if TYPE_CHECKING:
     from faultwise.api import Model, ablate, audit, evaluate, export, load, train, tune
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "DriftWarning",
     "InputError",

@@ -132,6 +132,12 @@ class Model:
     def inputs(self, inputs: Any, passed_over: list[Path] | None = None) -> Iterator[tuple[str, Source]]:
         if "path" in getattr(inputs, "columns", ()):
             inputs = inputs["path"]
+        elif hasattr(inputs, "columns") or (
+            getattr(inputs, "dtype", None) is not None
+            and hasattr(inputs, "index")
+            and inputs.dtype.kind in "iuf"
+        ):
+            inputs = [inputs]  # a DataFrame or Series of numbers is one recording
         if isinstance(inputs, np.ndarray) and inputs.dtype.kind in "iuf" and self.preparation.is_one(inputs):
             inputs = [inputs]
         return cut_logs(list_inputs(inputs, str(self.reading.kind), passed_over), self.reading)

@@ -101,5 +101,5 @@ def test_disagreement_is_the_members_mutual_information():
 def test_an_impossible_request_is_refused_and_the_default_is_not():
     labels, classes = np.repeat([0, 1], [500, 20]), Classes(["good", "bad"], True)
     check_supported(labels, classes, Decision())
-    with pytest.raises(InputError, match="needs 230 held-out defects, and there are 20"):
+    with pytest.raises(InputError, match="needs 230 independent defects, and there are 20"):
         check_supported(labels, classes, Decision(max_escape_rate=0.01))

@@ -42,6 +42,7 @@ def test_the_advice_follows_the_networks_own_curves():
     def curves(training, held_out):
         return [{"train_accuracy": training, "held_out_accuracy": held_out}] * 6
 
+    assert "little left to gain" in advise(curves(1, 0.8), 6, 0.98, True)
     assert "memorises" in advise(curves(0.95, 0.8), 6, 0.93, True)
     assert "will not help" in advise(curves(0.85, 0.8), 3, 0.93, True).partition("Check")[0]
     assert "raise training.epochs" in advise(curves(0.82, 0.8), 6, 0.93, True)

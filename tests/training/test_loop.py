@@ -5,6 +5,7 @@ from sklearn.metrics import log_loss
 from torch import nn
 
 from faultwise import stages
+from faultwise.additions import examine
 from faultwise.config import Training
 from faultwise.data.listing import list_labelled
 from faultwise.data.samples import load_samples
@@ -54,7 +55,7 @@ def trained(plates, tiny, **settings):
     config = configure(tiny, {"data.kind": "image"}, settings)
     frames, labels = plates(45)
     samples = load_samples(list_labelled(frames, config.data, labels), config.data, Tracker())
-    return stages.train(samples, config, Tracker())
+    return stages.train(samples, examine(samples, [], config.decision, Tracker()), config, Tracker())
 
 
 def test_the_same_seed_gives_the_same_model_also_from_a_store_on_disk(plates, tiny, monkeypatch):

@@ -6,7 +6,6 @@ from torch import nn
 
 import faultwise
 from faultwise.config import Training
-from faultwise.decision.advice import advise
 from faultwise.decision.combining import combine
 from faultwise.training import posterior, regularizers
 from faultwise.training.learner import bootstrap
@@ -111,9 +110,3 @@ def test_a_lone_member_has_a_repeatable_disagreement(plates, tiny, settings):
     frames = plates(12, seed=1, contrast=10)[0]
     together, alone = (faultwise.load("m").predict(some).disagreement for some in (frames, frames[-1:]))
     assert together.max() > 1e-4 and together.iloc[-1] == pytest.approx(alone[0], abs=1e-6)
-
-
-def test_advice_reads_the_gap():
-    assert "More data" in advise(0.99, 0.84, True) and "More layers will not help" in advise(0.99, 0.84, True)
-    assert "More regularization will not help" in advise(0.8, 0.78, True)
-    assert "little left to gain" in advise(1, 0.98, True)

@@ -108,7 +108,9 @@ class Vitals:
         shift = mean - np.clip(mean, centres.min(0), centres.max(0))
         order = np.argsort(-beyond / reaches.max(0))
         down, up = np.array(self.harmless)[[int(unit == RATIO) for unit in self.units]].T
-        harmful = self.has_good and bool(((beyond > 0) & ((shift < down) | (shift > up))).any())
+        # A lower gain can hide behind the faults' higher contrast, so harm is judged from the likeliest mix.
+        likely = mean - (1 - fault_share) * self.means[0] - fault_share * self.means[-1]
+        harmful = self.has_good and bool(((beyond > 0) & ((likely < down) | (likely > up))).any())
         return Drift([self._in_words(index, shift[index]) for index in order if beyond[index] > 0], harmful)
 
     def _in_words(self, index: int, shift: float) -> str:

@@ -20,9 +20,9 @@ BATCH = 16
 TOLERANCE = 1e-3  # of a probability
 # All that predicting and serving import, for a machine without torch.
 PACKAGES = (
-    "charset-normalizer fastapi filelock h5py jinja2 numpy onnxruntime opencv-python-headless pandas pillow "
-    "pyarrow pydantic pymatreader python-calamine python-multipart pyyaml rich safetensors scipy soundfile "
-    "threadpoolctl typer uvicorn"
+    "charset-normalizer fastapi filelock h5py imagecodecs jinja2 numpy onnxruntime opencv-python-headless "
+    "pandas pillow pyarrow pydantic pymatreader python-calamine python-multipart pyyaml rich "
+    "safetensors scipy soundfile threadpoolctl tifffile typer uvicorn"
 )
 
 
