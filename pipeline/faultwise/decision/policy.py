@@ -59,7 +59,10 @@ class Policy:
         if settings.defect_rate is not None:
             prior = np.r_[1 - settings.defect_rate, prior[1:] / prior[1:].sum() * settings.defect_rate]
         scores, fault = fault_score(evidence, prior), labels > 0
-        escapes = lower_limit(scores[fault], groups[fault], settings.max_escape_rate, confidence, margin)
+        # A limit that was asked for is kept by a stricter threshold. The default is widened instead, since
+        # the strictest thresholds rest on a single defect and pass almost nothing.
+        rate = settings.max_escape_rate * (1 if _is_asked("max_escape_rate", settings) else margin)
+        escapes = lower_limit(scores[fault], groups[fault], rate, confidence, margin)
         rejects = lower_limit(-scores[~fault], groups[~fault], settings.max_false_reject_rate, confidence)
         for key, limit in zip(LIMITED, (escapes, rejects), strict=True):
             _refuse_weaker(key, limit, settings)
@@ -136,6 +139,8 @@ def check_supported(labels: np.ndarray, classes: Classes, settings: Decision) ->
 def shortfall(limit: Limit, wanted: float, confidence: float, what: str) -> str:
     """Why a limit is weaker than was wanted."""
     needed = count_needed(wanted / limit.margin, confidence)
+    if limit.rate == wanted * limit.margin:
+        return f"That is wider than {100 * wanted:g}%, because selected parts make the fair ones look easy."
     beside = ", when others were selected" * (limit.margin > 1)
     grouped = f", worth {limit.effective:.0f} since those of one group are alike"
     grouped *= limit.effective < limit.count - 0.5
@@ -145,10 +150,14 @@ def shortfall(limit: Limit, wanted: float, confidence: float, what: str) -> str:
     )
 
 
+def _is_asked(key: str, settings: Decision) -> bool:
+    return bool(settings.model_fields_set & {key, "confidence"})
+
+
 def _refuse_weaker(key: str, limit: Limit, settings: Decision) -> None:
     """A default gives way to the limit that holds. One that the user asked for does not."""
     wanted, what = getattr(settings, key), LIMITED[key]
-    if settings.model_fields_set & {key, "confidence"} and limit.rate > wanted:
+    if _is_asked(key, settings) and limit.rate > wanted:
         raise InputError(
             f"decision.{key}={wanted:g} cannot be kept at {settings.confidence:.0%} confidence. "
             f"{shortfall(limit, wanted, settings.confidence, what)} Add {what} from further groups, "
