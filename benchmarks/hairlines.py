@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 import faultwise
-from faultwise.settings import parse_pairs
+from faultwise.config.sources import parse_pairs
 
 SIDE, NOISE, DEPTHS, LENGTHS = 1024, 5, (15, 40), (60, 200)  # in pixels and grey levels
 TRAINING, TESTING = 180, 150

@@ -18,8 +18,8 @@ import numpy as np
 import pandas as pd
 
 import faultwise
-from faultwise.data.reading import read
-from faultwise.explanation import explain
+from faultwise.formats.reading import read
+from faultwise.workflow.explain import explain
 
 NEAR = 10  # pixels: 3 mm on the simulated welds
 
@@ -104,7 +104,7 @@ def ungrouped(task: Path) -> None:
     table = table_of(task / "train.csv")
     report("given groups", trained(table, "fast", table.group))
     report("the audit's groups", trained(table, "fast"))
-    with mock.patch("faultwise.data.audit.regroup", lambda samples: (samples.groups, [])):
+    with mock.patch("faultwise.dataset.audit.findings.regroup", lambda samples: (samples.groups, [])):
         report("no groups", trained(table, "fast"))
 
 

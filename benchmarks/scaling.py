@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 
 from compare import FAULTWISE, markdown, timed
-from faultwise.data import welds
+from faultwise.simulate import welds
 
 SCENES, CLIENTS, REQUESTS = 300, 16, 160
 PYTHON = [sys.executable, "-c"]

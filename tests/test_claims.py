@@ -124,7 +124,7 @@ def test_a_frozen_camera_passes_nothing_more(model, plates, write_folders):
     first, second = sorted(write_folders(Path("d"), [good] * 2, ["good"] * 2).glob("*/*"))
     table = model.predict([first, first, second, second])
     assert table.decision.tolist() == ["pass", "pass", "review", "review"] and table.p_fault.std() < 1e-6
-    live = Monitor(model.vitals, window=100)
+    live = Monitor(model.indicators, window=100)
     assert [live.repeats("latest.tiff", digest) for digest in "aab"] == [False, True, False]
 
 

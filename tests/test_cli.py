@@ -13,7 +13,7 @@ import pytest
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 import faultwise
-from faultwise.outputs import store
+from faultwise.store import runs as store
 
 
 def runs():

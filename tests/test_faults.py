@@ -11,11 +11,11 @@ import mlflow
 import pytest
 
 import faultwise
+from faultwise.members.network.training import loop
 from faultwise.model import Model
-from faultwise.outputs import store
-from faultwise.outputs.tracking import Run
+from faultwise.store import runs as store
+from faultwise.store.tracking import Run
 from faultwise.tracker import Tracker
-from faultwise.training import loop
 
 # Runs the command, and ends the process as a kill does when a function is called for the second time.
 KILLED = """
@@ -39,7 +39,7 @@ def statuses():
 
 
 def test_a_killed_training_is_marked_failed_and_resumes_to_the_same_model(cli, folders, options, model):
-    killed("faultwise.training.loop", "_run_epoch", "train", folders, "--out", "m", *options)
+    killed("faultwise.members.network.training.loop", "_run_epoch", "train", folders, "--out", "m", *options)
     assert not Path("m").exists() and statuses() == ["RUNNING"]
     assert "Resuming after epoch 1" in cli("train", folders, "--out", "m", *options).stderr
     assert faultwise.load("m").model_id == model.model_id
@@ -137,7 +137,7 @@ def test_a_save_at_any_step_of_a_load_gives_a_whole_model(model, monkeypatch, re
 def test_two_processes_can_start_the_store_at_once_and_a_live_run_is_left_alone():
     code = """
 import faultwise
-from faultwise.outputs.tracking import Run, Tracker
+from faultwise.store.tracking import Run, Tracker
 with Run("a", Tracker()) as run:
     run.metrics({"x": 1})
 assert run.enabled

@@ -24,11 +24,12 @@ import pytest
 
 import faultwise
 from faultwise import InputError
-from faultwise.cluster import connect
-from faultwise.data.reading import read
-from faultwise.network.quantizing import quantized
-from faultwise.outputs import export, store
-from faultwise.outputs.batch import Batch
+from faultwise.formats.reading import read
+from faultwise.members.network.quantizing import quantized
+from faultwise.reports.batch import Batch
+from faultwise.store import runs as store
+from faultwise.workflow import export
+from faultwise.workflow.cluster import connect
 
 RELEASED = Path(__file__).parent / "released"
 WITHOUT_TORCH = """

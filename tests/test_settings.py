@@ -3,9 +3,9 @@ from pathlib import Path
 import pytest
 
 from faultwise import InputError
-from faultwise.config import Config
-from faultwise.settings import KEYS, configure, parse_pairs, to_yaml
-from faultwise.studies.arms import plan
+from faultwise.config.schema import Config
+from faultwise.config.sources import KEYS, configure, parse_pairs, to_yaml
+from faultwise.workflow.studies.arms import plan
 
 ROOT = Path(__file__).parents[1]
 

@@ -7,23 +7,23 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from faultwise import storage
-from faultwise.cluster import connect
-from faultwise.config import Config, Data
-from faultwise.data.folders import held_back_folder
-from faultwise.data.listing import Listing, list_labelled
-from faultwise.data.samples import Samples, load_samples
+from faultwise.config.schema import Config, Data
+from faultwise.config.sources import ConfigSource, configure, flatten, stated
+from faultwise.dataset.folders import held_back_folder
+from faultwise.dataset.listing import Listing, list_labelled
+from faultwise.dataset.samples import Samples, load_samples
 from faultwise.errors import InputError
-from faultwise.evaluation import assess, match_labels
 from faultwise.model import Model
-from faultwise.outputs.pyfunc import load_uri
-from faultwise.outputs.terminal import Terminal
-from faultwise.outputs.tracking import Run
-from faultwise.settings import ConfigSource, configure, flatten, stated
+from faultwise.reports.terminal import Terminal
+from faultwise.store import folder as storage
+from faultwise.store.registry import load_uri
+from faultwise.store.tracking import Run
 from faultwise.tracker import Tracker
+from faultwise.workflow.cluster import connect
+from faultwise.workflow.evaluate import assess, match_labels
 
 if TYPE_CHECKING:
-    from faultwise.outputs.study import Study
+    from faultwise.reports.study_files import Study
 
 
 def train(
@@ -56,12 +56,13 @@ def train(
         match_labels(test_listing, samples.classes, settings.data.good)
 
     # These take seconds to import, which neither bad input nor prediction should wait for.
-    from faultwise import additions, stages
-    from faultwise.data.audit import audit_for_training
-    from faultwise.outputs import record
-    from faultwise.outputs.earlier import earlier_models
-    from faultwise.outputs.wording import limit_sentences
-    from faultwise.training.checkpoint import Checkpoint
+    from faultwise.dataset.audit.findings import audit_for_training
+    from faultwise.members.network.training.checkpoint import Checkpoint
+    from faultwise.reports import record
+    from faultwise.reports.wording import limit_sentences
+    from faultwise.workflow import additions
+    from faultwise.workflow import train as stages
+    from faultwise.workflow.earlier import earlier_models
 
     samples = audit_for_training(samples, tracker)
     earlier = earlier_models(None if out is None else Path(out), track, tracker)
@@ -100,7 +101,7 @@ def export(model: Model | str | Path, out: str | Path, *, check: Any = None, ver
         raise InputError("The export would replace the original. Choose another --out.")
     storage.check_exportable(Path(out))
     original = model if isinstance(model, Model) else load(model)
-    from faultwise.outputs import export
+    from faultwise.workflow import export
 
     exported = export.export(original, check)
     storage.check_exportable(Path(out))  # again, since a training may have ended meanwhile
@@ -137,7 +138,7 @@ def audit(
     verbose: bool = True,
 ) -> list[dict[str, Any]]:
     """What in the data could flatter a model: findings, each with its `kind`, `message` and `paths`."""
-    from faultwise.data import audit
+    from faultwise.dataset.audit import findings as audit
 
     settings, tracker = configure(config, _good(good)).data, Terminal() if verbose else Tracker()
     samples = load_samples(list_labelled(data, settings), settings, tracker)
@@ -156,7 +157,7 @@ def ablate(
     verbose: bool = True,
 ) -> Study:
     """Compare variants of the recipe with the full one. Called again with the same `out`, it resumes."""
-    from faultwise.studies import ablation, arms
+    from faultwise.workflow.studies import ablation, arms
 
     settings = configure(config, _good(good))
     planned = arms.plan(settings)
@@ -170,7 +171,7 @@ def tune(
     data: str | Path, out: str | Path, *, good: Any = None, config: ConfigSource = None, verbose: bool = True
 ) -> Study:
     """Search the recipe's settings for `study.minutes`, and write the best to `out`/config.yaml."""
-    from faultwise.studies import tuning
+    from faultwise.workflow.studies import tuning
 
     study = _open_study(data, Path(out), configure(config, _good(good)), verbose)
     rows = tuning.tune(study.trials, study.open_run, study.tracker)
@@ -179,9 +180,9 @@ def tune(
 
 
 def _open_study(data: str | Path, out: Path, settings: Config, verbose: bool) -> Study:
-    from faultwise.data.audit import audit_for_training
-    from faultwise.outputs.study import Study
-    from faultwise.studies.trials import Trials
+    from faultwise.dataset.audit.findings import audit_for_training
+    from faultwise.reports.study_files import Study
+    from faultwise.workflow.studies.trials import Trials
 
     tracker = Terminal() if verbose else Tracker()
     samples = load_samples(list_labelled(data, settings.data), settings.data, tracker)
@@ -205,7 +206,7 @@ def _good(label: Any) -> dict[str, str]:
 
 
 def _score_test(model: Model, samples: Samples, listing: Listing, tracker: Tracker) -> dict[str, Any]:
-    from faultwise.data.audit import overlap
+    from faultwise.dataset.audit.findings import overlap
 
     try:
         figures = assess(model, listing, samples.settings.good, tracker).figures

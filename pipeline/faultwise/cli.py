@@ -11,7 +11,7 @@ from typer import Argument, Option
 
 from faultwise import __version__
 from faultwise.errors import InputError, some
-from faultwise.outputs.terminal import Terminal
+from faultwise.reports.terminal import Terminal
 
 BAD_INPUT, SOME_UNUSED, LIMIT_BROKEN = 2, 3, 4
 
@@ -83,7 +83,7 @@ def train(
 ) -> int:
     """Train an ensemble, calibrate it and log the run."""
     from faultwise import api
-    from faultwise.outputs.summary import print_training
+    from faultwise.reports.summary import print_training
 
     model = api.train(data, good=good, preset=preset, config=_stated(config, pairs), test=test, out=out)
     print_training(model, out, Terminal())
@@ -107,10 +107,10 @@ def predict(
 ) -> int:
     """Say pass, review or reject for each input."""
     from faultwise import api
-    from faultwise.cluster import connect
-    from faultwise.outputs.batch import Batch
-    from faultwise.outputs.predictions import PredictionFiles
-    from faultwise.outputs.wording import promises
+    from faultwise.reports.batch import Batch
+    from faultwise.reports.wording import promises
+    from faultwise.store.predictions import PredictionFiles
+    from faultwise.workflow.cluster import connect
 
     terminal = Terminal()
     files = PredictionFiles(out, report, explain, terminal)
@@ -118,7 +118,7 @@ def predict(
     loaded = api.reading_as(api.load(model), _stated(None, pairs))
     loaded = loaded.in_torch() if in_torch else loaded
     passed_over: list[Path] = []
-    listed = [pair for pair in loaded.inputs(inputs, passed_over) if not files.is_output(pair[1])]
+    listed = [part for part in loaded.inputs(inputs, passed_over) if not files.is_output(part.source)]
     batch = Batch(loaded, files.keep_heatmap if explain else None)
     with connect(ray) as cluster:
         steps = terminal.steps(listed, "Predicting")
@@ -170,7 +170,7 @@ def evaluate(
 ) -> int:
     """Measure a model on labelled data that it has not seen."""
     from faultwise import api
-    from faultwise.outputs.wording import figure_rows, withdrawals
+    from faultwise.reports.wording import figure_rows, withdrawals
 
     loaded = api.load(model)
     figures = api.evaluate(loaded, data, good=good, config=_stated(config, pairs))
@@ -194,7 +194,7 @@ def ablate(
 ) -> int:
     """Find out which parts of the recipe earn their place on this data."""
     from faultwise import api
-    from faultwise.outputs.study_report import arm_rows
+    from faultwise.reports.study import arm_rows
 
     study, terminal = api.ablate(data, out, good=good, config=_stated(config, pairs), ray=ray), Terminal()
     terminal.table(arm_rows(study.rows))
@@ -233,8 +233,8 @@ def inspect(
     pairs: SetOption = None,
 ) -> None:
     """Show what faultwise reads from a file."""
-    from faultwise.data.reading import inspect_file
-    from faultwise.settings import configure
+    from faultwise.config.sources import configure
+    from faultwise.formats.reading import inspect_file
 
     facts = inspect_file(file, configure({"data.kind": kind}, _stated(None, pairs)).data)
     if as_json:
@@ -251,8 +251,8 @@ def simulate(
     seed: Annotated[int, Option(min=0)] = 0,
 ) -> None:
     """Write simulated thermal images of welds, or bearing vibration, with a label table."""
-    from faultwise.data.examples import write_example
-    from faultwise.settings import configure
+    from faultwise.config.sources import configure
+    from faultwise.simulate.examples import write_example
 
     terminal = Terminal()
     defects = write_example(out, str(configure({"data.kind": kind}).data.kind), count, seed, terminal)
@@ -283,7 +283,7 @@ def serve(
 ) -> None:
     """Judge uploaded files over HTTP, and on a page."""
     from faultwise import api
-    from faultwise.outputs import server
+    from faultwise.line import server
 
     server.serve(api.reading_as(api.load(model), _stated(None, pairs)), host, port, max_mb, Terminal())
 
@@ -295,7 +295,7 @@ def ui(
     ] = None,
 ) -> int:
     """Compare runs in the MLflow UI."""
-    from faultwise.outputs.ui import serve_ui
+    from faultwise.store.ui import serve_ui
 
     return serve_ui(port, Terminal())
 
@@ -305,7 +305,7 @@ def _status(unused: object, limit_broken: object) -> int:
 
 
 def _stated(config: Path | None, pairs: list[str] | None) -> dict[str, Any]:
-    from faultwise.settings import parse_pairs, stated
+    from faultwise.config.sources import parse_pairs, stated
 
     return stated(config, parse_pairs(pairs or ()))
 

@@ -11,25 +11,25 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from faultwise import storage
-from faultwise.config import Data
-from faultwise.data.classes import Classes
-from faultwise.data.inputs import cut_logs, list_inputs
-from faultwise.data.limits import MAX_VALUES
-from faultwise.data.logs import Span
-from faultwise.data.reading import Sample, Source, read
-from faultwise.data.samples import digest_of
+from faultwise.config.schema import Data
+from faultwise.config.sources import digest
+from faultwise.dataset.classes import Classes
+from faultwise.dataset.inputs import cut_logs, list_inputs
+from faultwise.dataset.samples import digest_of
 from faultwise.decision.calibration import Calibration
-from faultwise.decision.drift import Vitals
+from faultwise.decision.drift import Indicators
 from faultwise.decision.monitor import FROZEN, Monitor, held
 from faultwise.decision.novelty import Novelty
 from faultwise.decision.policy import Policy, Verdicts
 from faultwise.decision.selection import TrainingSet
 from faultwise.errors import DriftWarning, UnusableSample
-from faultwise.network.batch import Prepared, pool_windows, stack_descriptors
-from faultwise.network.runtime import CompiledEvidence
-from faultwise.physics.interface import Preparation
-from faultwise.settings import digest
+from faultwise.formats.limits import MAX_VALUES
+from faultwise.formats.logs import Span
+from faultwise.formats.reading import Sample, Source, read
+from faultwise.members.network.runtime import CompiledEvidence
+from faultwise.sensors.interface import Preparation
+from faultwise.sensors.prepared import Prepared, pool_windows, stack_descriptors
+from faultwise.store import folder as storage
 from faultwise.streams import ahead
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ class Scored:
 
     evidence: np.ndarray  # members × samples × classes
     novelty: np.ndarray
-    vitals: np.ndarray
+    indicators: np.ndarray
     doubts: Sequence[str] = ()
     digests: Sequence[str] = ()
     names: Sequence[str] = ()
@@ -81,7 +81,7 @@ class Model:
     calibration: Calibration
     policy: Policy
     novelty: Novelty
-    vitals: Vitals
+    indicators: Indicators
     reading: Data
     about: dict[str, Any] = field(default_factory=dict)  # settings, versions and figures
     attachments: dict[str, bytes] = field(default_factory=dict)
@@ -99,7 +99,7 @@ class Model:
         """One row per input, in input order. Inputs are files, folders, tables of paths or arrays."""
         import pandas as pd  # the command does without it
 
-        monitor = Monitor(self.vitals)
+        monitor = Monitor(self.indicators)
         rows = [row for scored in self.score(self.inputs(inputs)) for row in self.rows(scored, monitor)]
         drift = monitor.drift()
         table = pd.DataFrame([held(row, drift) for row in rows], columns=self.columns)
@@ -157,7 +157,7 @@ class Model:
         preparation.check(sample)
         with np.errstate(all="ignore"):
             prepared = Prepared(
-                preparation.pictures(sample), preparation.descriptors(sample), preparation.vitals(sample)
+                preparation.pictures(sample), preparation.descriptors(sample), preparation.indicators(sample)
             )
         if not all(
             (abs(array) < LARGEST).all() for array in (prepared.pictures, *prepared.descriptors.values())
@@ -166,16 +166,20 @@ class Model:
         return replace(prepared, doubt=preparation.doubt(sample), digest=digest_of(sample))
 
     def score_prepared(self, batch: list[Prepared]) -> Scored:
-        vitals = np.array([one.vitals for one in batch]).reshape(len(batch), len(self.vitals.names))
+        indicators = np.array([one.indicators for one in batch]).reshape(
+            len(batch), len(self.indicators.names)
+        )
         if not batch:
-            return Scored(np.empty((1, 0, len(self.classes))), np.empty(0), vitals)
+            return Scored(np.empty((1, 0, len(self.classes))), np.empty(0), indicators)
         windows, patches = self.network.run(np.concatenate([one.pictures for one in batch]))
         counts = [len(one.pictures) for one in batch]
         descriptors = stack_descriptors([one.descriptors for one in batch])
         evidence = (self.evidence or self.weigh)(pool_windows(windows, counts), descriptors)
         own = (part.reshape(-1, part.shape[-1]) for part in np.split(patches, np.cumsum(counts)[:-1]))
         novelty = np.array(list(map(self.novelty.score, own, descriptors["levels"])))
-        return Scored(evidence, novelty, vitals, [one.doubt for one in batch], [one.digest for one in batch])
+        return Scored(
+            evidence, novelty, indicators, [one.doubt for one in batch], [one.digest for one in batch]
+        )
 
     def weigh(self, network: np.ndarray, descriptors: dict[str, np.ndarray]) -> np.ndarray:
         """The calibrated evidence of all kinds of member, from the network's answers × samples × classes."""
@@ -187,15 +191,15 @@ class Model:
 
     def decide(self, batches: Sequence[Scored]) -> Verdicts:
         usable = [batch for batch in batches if len(batch.novelty)] or batches[:1]
-        out_of_range = self.vitals.out_of_range(np.concatenate([batch.vitals for batch in usable]))
+        out_of_range = self.indicators.out_of_range(np.concatenate([batch.indicators for batch in usable]))
         doubts = np.array([doubt for batch in usable for doubt in batch.doubts], str)
         doubts = np.where(doubts != "", doubts, out_of_range)
-        oddness = self.novelty.judge(np.concatenate([batch.novelty for batch in usable]), doubts)
-        return self.policy.decide(np.concatenate([batch.evidence for batch in usable], 1), oddness)
+        outliers = self.novelty.judge(np.concatenate([batch.novelty for batch in usable]), doubts)
+        return self.policy.decide(np.concatenate([batch.evidence for batch in usable], 1), outliers)
 
     def rows(self, scored: Scored, monitor: Monitor) -> Iterator[dict[str, Any]]:
         verdicts = self.decide([scored])
-        monitor.see(scored.vitals, verdicts.label)
+        monitor.see(scored.indicators, verdicts.label)
         plain = ("decision", "reason", "p_fault", "uncertainty", "disagreement", "novelty")
         columns = {name: getattr(verdicts, name).tolist() for name in plain}
         columns |= dict(zip(self._class_columns, verdicts.probabilities.T.tolist(), strict=True))
@@ -252,7 +256,16 @@ class Model:
         return [f"p_class_{name}" for name in self.classes.names]
 
     def _parts(self) -> list[tuple[str, Any]]:
-        roles = ("classes", "preparation", "network", "calibration", "policy", "novelty", "vitals", "reading")
+        roles = (
+            "classes",
+            "preparation",
+            "network",
+            "calibration",
+            "policy",
+            "novelty",
+            "indicators",
+            "reading",
+        )
         parts = [(role, getattr(self, role)) for role in roles] + [("committee", c) for c in self.committees]
         return parts + [(role, part) for role in ("evidence", "learned") if (part := getattr(self, role))]
 

@@ -3,8 +3,8 @@ import pytest
 from scipy import stats
 
 from faultwise import InputError
-from faultwise.config import Decision
-from faultwise.data.classes import Classes
+from faultwise.config.schema import Decision
+from faultwise.dataset.classes import Classes
 from faultwise.decision.policy import Policy, check_supported
 from faultwise.decision.thresholds import count_needed, effective_count, lower_limit
 

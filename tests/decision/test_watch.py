@@ -6,16 +6,16 @@ import pytest
 from scipy.spatial.distance import mahalanobis
 
 import faultwise
-from faultwise.data.reading import read
 from faultwise.decision import novelty
-from faultwise.decision.drift import FALSE_ALARMS, Vitals
-from faultwise.explanation import explain
+from faultwise.decision.drift import FALSE_ALARMS, Indicators
+from faultwise.formats.reading import read
+from faultwise.workflow.explain import explain
 
 ABOUT = [(name, "K", 1.0) for name in "abc"]
 
 
 def line(rng, count, fault_share, group_size, between):
-    """Vitals of which faults raise the first."""
+    """Indicators of which faults raise the first."""
     groups, fault = np.arange(count) // group_size, rng.random(count) < fault_share
     values = rng.standard_t(8, (count, 3)) + between * rng.normal(size=(count, 3))[groups]
     values[:, 0] += 3 * fault
@@ -29,11 +29,11 @@ def test_unchanged_batches_are_flagged_at_no_more_than_the_stated_rate(
 ):
     rng, flagged, shifted = np.random.default_rng(0), [], []
     for _ in range(150):
-        vitals = Vitals.fit(ABOUT, *line(rng, 600, 0.13, group_size, between), True)
+        indicators = Indicators.fit(ABOUT, *line(rng, 600, 0.13, group_size, between), True)
         values, fault, _ = line(rng, count, fault_share, group_size, between)
         recognised = 0.8 * fault.mean()
-        flagged.append(bool(vitals.moved(values.mean(0), count, recognised).moved))
-        shifted.append(bool(vitals.moved(values.mean(0) + 3, count, recognised).moved))
+        flagged.append(bool(indicators.moved(values.mean(0), count, recognised).moved))
+        shifted.append(bool(indicators.moved(values.mean(0) + 3, count, recognised).moved))
     assert np.mean(flagged) <= FALSE_ALARMS
     assert np.mean(shifted) > (0.95 if count > group_size else 0.5)
 
@@ -95,9 +95,9 @@ def test_the_heatmap_peaks_on_the_defect(model, plates):
     assert np.mean(hits) >= 0.8
 
 
-def test_an_input_two_spreads_past_every_training_sample_is_alien(model):
+def test_an_input_two_spreads_past_every_training_sample_is_untrusted(model):
     scores = model.novelty.scores[-1] + np.array([1, 2])
-    assert model.novelty.judge(scores, np.full(2, "")).alien.tolist() == [
+    assert model.novelty.judge(scores, np.full(2, "")).untrusted.tolist() == [
         "",
         "novel: unlike anything in training",
     ]

@@ -1,4 +1,4 @@
-"""Watches a few plain measurements, the vitals: is an input out of range, and has a batch moved?"""
+"""Watches a few plain measurements, the indicators: is an input out of range, and has a batch moved?"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,9 +11,9 @@ from faultwise.errors import some
 
 FALSE_ALARMS = 0.05  # share of unchanged batches that may be flagged
 SMALLEST_BATCH = 10
-RANGE_MARGIN, LEAST_MARGIN = 0.5, 0.3  # of the training range, and on the vitals' own scale
+RANGE_MARGIN, LEAST_MARGIN = 0.5, 0.3  # of the training range, and on the indicators' own scale
 LEAST_SHIFT = 0.1  # spreads between parts. Less would be flagged in a large batch, and change nothing.
-RATIO = ""  # the unit of a vital that is a logarithm
+RATIO = ""  # the unit of an indicator that is a logarithm
 
 
 @dataclass(frozen=True)
@@ -34,16 +34,16 @@ class Drift:
 
 
 @dataclass(frozen=True)
-class Vitals:
+class Indicators:
     names: list[str]
     units: list[str]
     scale: list[float]  # units for each step of the model's scale
     low: np.ndarray
     high: np.ndarray
-    means: np.ndarray  # populations × vitals: good parts and faults or, without good parts, each class
+    means: np.ndarray  # populations × indicators: good parts and faults or, without good parts, each class
     spreads: np.ndarray
     worth: np.ndarray  # effective counts
-    correlation: np.ndarray  # within groups, for each vital
+    correlation: np.ndarray  # within groups, for each indicator
     group_size: float
     has_good: bool
     # The shifts down and up that keep the limit on escapes: of a level, and of a ratio's logarithm.
@@ -57,14 +57,14 @@ class Vitals:
         labels: np.ndarray,
         groups: np.ndarray,
         has_good: bool,
-    ) -> "Vitals":
-        """`about` gives each vital's name, unit and scale."""
+    ) -> "Indicators":
+        """`about` gives each indicator's name, unit and scale."""
         populations = np.minimum(labels, 1) if has_good else labels
         parts = [populations == population for population in np.unique(populations)]
         worth = np.array([[effective_count(v, groups[rows]) for v in values[rows].T] for rows in parts])
         sizes = np.bincount(groups)
         size = float(sizes @ sizes / len(groups))
-        overall = np.array([effective_count(vital, groups) for vital in values.T])
+        overall = np.array([effective_count(one, groups) for one in values.T])
         margin = np.maximum(RANGE_MARGIN * np.ptp(values, axis=0), LEAST_MARGIN)
         names, units, scale = map(list, zip(*about, strict=True))
         return cls(
@@ -82,7 +82,7 @@ class Vitals:
         )
 
     def out_of_range(self, values: np.ndarray) -> np.ndarray:
-        """For each sample, the first vital that lies far outside all that training saw, or ""."""
+        """For each sample, the first indicator that lies far outside all that training saw, or ""."""
         outside = np.hstack([values < self.low, ~(values <= self.high), np.ones((len(values), 1), bool)])
         causes = [f"novel: {name} far {side} training" for side in ("below", "above") for name in self.names]
         return np.array([*causes, ""])[outside.argmax(1)]
@@ -95,7 +95,7 @@ class Vitals:
         if count < SMALLEST_BATCH:
             return Drift()
         batch_worth = count / (1 + (min(count, self.group_size) - 1) * self.correlation)
-        # Shared among the vitals and both directions, and halved for tails heavier than Student's.
+        # Shared among the indicators and both directions, and halved for tails heavier than Student's.
         critical = special.stdtrit(np.maximum(self.worth - 1, 1), 1 - FALSE_ALARMS / (4 * len(self.names)))
         reach = self.spreads * np.maximum(critical * np.sqrt(1 / self.worth + 1 / batch_worth), LEAST_SHIFT)
         mixes = np.eye(len(self.means))

@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 import numpy as np
 from scipy import special
 
-from faultwise.data.classes import Classes
+from faultwise.dataset.classes import Classes
 from faultwise.decision.calibration import Calibration
 from faultwise.decision.policy import Policy, Verdicts, fault_score
 from faultwise.decision.thresholds import effective_count

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from faultwise.decision.drift import Drift, Vitals
+from faultwise.decision.drift import Drift, Indicators
 
 FROZEN = "the same values as the input before it: the sensor may be frozen"
 DRIFTED = "held for drift"
@@ -16,11 +16,11 @@ Row = dict[str, Any]
 
 
 class Monitor:
-    def __init__(self, vitals: Vitals, window: int | None = None) -> None:
+    def __init__(self, indicators: Indicators, window: int | None = None) -> None:
         """With a `window`, the inputs are a live stream. Only that many count for drift, and since a camera
         may send every frame under one name, names excuse no repeat."""
-        self.vitals, self.window = vitals, window
-        self.sums: deque[np.ndarray] = deque()  # each of a count, its faults, and its vitals
+        self.indicators, self.window = indicators, window
+        self.sums: deque[np.ndarray] = deque()  # each of a count, its faults, and its indicators
         self.last, self.frozen = ("", ""), False
 
     def repeats(self, name: str, digest: str) -> bool:
@@ -30,16 +30,20 @@ class Monitor:
         self.last = name, digest
         return self.frozen
 
-    def see(self, vitals: np.ndarray, labels: np.ndarray) -> None:
+    def see(self, indicators: np.ndarray, labels: np.ndarray) -> None:
         # One blank frame is a matter for review, and must not move the mean of a batch.
-        rows = np.c_[np.ones(len(labels)), labels > 0, np.clip(vitals, self.vitals.low, self.vitals.high)]
+        rows = np.c_[
+            np.ones(len(labels)), labels > 0, np.clip(indicators, self.indicators.low, self.indicators.high)
+        ]
         self.sums.extend(rows if self.window else [rows.sum(0) + (self.sums.pop() if self.sums else 0)])
         while self.window and len(self.sums) > max(self.window, len(rows)):
             self.sums.popleft()
 
     def drift(self) -> Drift:
         count, faults, *totals = np.sum(self.sums, 0) if self.sums else (0, 0)
-        return self.vitals.moved(np.array(totals) / count, int(count), faults / count) if count else Drift()
+        return (
+            self.indicators.moved(np.array(totals) / count, int(count), faults / count) if count else Drift()
+        )
 
 
 def held(row: Row, drift: Drift) -> Row:

@@ -19,10 +19,10 @@ Patches = Callable[[int], np.ndarray]  # a sample's patches × channels
 
 
 @dataclass(frozen=True)
-class Oddness:
+class Outliers:
     rank: np.ndarray  # the share of held-out training samples that are less odd
     unusual: np.ndarray  # too odd to pass
-    alien: np.ndarray  # why the input is too odd for any decision, or ""
+    untrusted: np.ndarray  # why the input is too odd for any decision, or ""
 
 
 @dataclass(frozen=True)
@@ -100,12 +100,12 @@ class Novelty:
     def score(self, patches: np.ndarray, descriptors: np.ndarray) -> float:
         return float(((_distances(self.clouds, patches, descriptors) - self.centre) / self.spread).max())
 
-    def judge(self, scores: np.ndarray, doubts: np.ndarray) -> Oddness:
+    def judge(self, scores: np.ndarray, doubts: np.ndarray) -> Outliers:
         """`doubts` are the reasons, if any, that were found elsewhere not to trust each input."""
         far = ~(scores <= self.scores[-1] + self.far)  # also true of NaN
-        alien = np.where(doubts != "", doubts, np.where(far, "novel: unlike anything in training", ""))
-        rank = np.where(alien != "", 1.0, np.searchsorted(self.scores, scores) / len(self.scores))
-        return Oddness(rank, scores > self.limit, alien)
+        untrusted = np.where(doubts != "", doubts, np.where(far, "novel: unlike anything in training", ""))
+        rank = np.where(untrusted != "", 1.0, np.searchsorted(self.scores, scores) / len(self.scores))
+        return Outliers(rank, scores > self.limit, untrusted)
 
     def state(self) -> dict[str, Any]:
         clouds = {

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy.special import entr, softmax
 
-from faultwise.config import Decision
-from faultwise.data.classes import Classes
+from faultwise.config.schema import Decision
+from faultwise.dataset.classes import Classes
 from faultwise.decision.calibration import class_shares
 from faultwise.decision.combining import combine
-from faultwise.decision.novelty import Oddness
+from faultwise.decision.novelty import Outliers
 from faultwise.decision.thresholds import Limit, count_needed, lower_limit
 from faultwise.errors import InputError
 
@@ -90,7 +90,7 @@ class Policy:
             return -np.inf, np.inf
         return min(self.escapes.threshold, 0), max(-self.false_rejects.threshold, 0)
 
-    def decide(self, members: np.ndarray, oddness: Oddness | None = None) -> Verdicts:
+    def decide(self, members: np.ndarray, outliers: Outliers | None = None) -> Verdicts:
         """`members` is evidence as members × samples × classes."""
         evidence, log_prior = combine(members, self.combine), np.log(self.prior)
         probabilities, label = softmax(evidence + log_prior, axis=-1), evidence.argmax(1)
@@ -109,14 +109,16 @@ class Policy:
             passed, p_fault = np.zeros(len(label), bool), np.ones(len(label))
             rejected = softmax(evidence, axis=1).max(1) >= SURE_CLASS
             doubt = np.full(len(label), "the class is in doubt")
-        if oddness:
-            # A known defect is unlike the good parts too, so only an alien input undoes a rejection.
-            odd, alien = oddness.unusual & (~rejected | (not self.escapes)), oddness.alien != ""
-            doubt = np.where(alien, oddness.alien, np.where(odd, "novel: unlike the training data", doubt))
-            passed, rejected = passed & ~odd & ~alien, rejected & ~odd & ~alien
+        if outliers:
+            # A known defect is unlike the good parts too, so only an untrusted input undoes a rejection.
+            odd, untrusted = outliers.unusual & (~rejected | (not self.escapes)), outliers.untrusted != ""
+            doubt = np.where(
+                untrusted, outliers.untrusted, np.where(odd, "novel: unlike the training data", doubt)
+            )
+            passed, rejected = passed & ~odd & ~untrusted, rejected & ~odd & ~untrusted
         decision = np.select([passed, rejected], ["pass", "reject"], "review")
         reason = np.where(decision == "review", doubt, "")
-        p_fault, novelty = np.minimum(p_fault, 1), oddness.rank if oddness else np.full(len(label), np.nan)
+        p_fault, novelty = np.minimum(p_fault, 1), outliers.rank if outliers else np.full(len(label), np.nan)
         return Verdicts(
             decision, reason, label, probabilities, p_fault, uncertainty, disagreement, novelty, evidence
         )

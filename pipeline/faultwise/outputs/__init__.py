@@ -1,1 +1,1 @@
-"""What the user sees: the terminal, MLflow, plots and files of results."""
+"""Only the module that MLflow's runs name as their loader."""

@@ -1,1 +1,0 @@
-"""Label tables, file readers, splits and simulators. Nothing here knows of torch."""

@@ -1,0 +1,1 @@
+"""From tables and folders to parts, their audit and their folds."""

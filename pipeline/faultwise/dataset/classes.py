@@ -1,0 +1,62 @@
+"""The classes of a data set, and which of them is the good one."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from faultwise.dataset.tables import fold
+from faultwise.errors import InputError, some
+
+GOOD_NAMES = {"good", "ok", "normal", "healthy", "pass"}
+MAX_CLASSES = 200
+
+
+@dataclass(frozen=True)
+class Classes:
+    names: list[str]  # the good class, if there is one, comes first
+    has_good: bool
+
+    @classmethod
+    def of(cls, labels: Sequence[str], good: str | None, origin: str) -> "Classes":
+        spellings: dict[str, str] = {}
+        for label, _ in Counter(labels).most_common():
+            spellings.setdefault(fold(label), label)
+        if len(spellings) > MAX_CLASSES:
+            raise InputError(
+                f"{origin} has {len(spellings)} different labels, and the limit is {MAX_CLASSES}. "
+                "Check that the label column holds classes."
+            )
+        key = _good_key(spellings, good, origin)
+        order = sorted(spellings, key=lambda label: (label != key, label))
+        return cls([spellings[label] for label in order], key is not None)
+
+    def encode(self, labels: Sequence[str]) -> np.ndarray:
+        index = {fold(name): position for position, name in enumerate(self.names)}
+        return np.array([index[fold(label)] for label in labels], dtype=np.int64)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+
+def _good_key(spellings: dict[str, str], good: str | None, origin: str) -> str | None:
+    listed = some(spellings.values(), 15)
+    if good is not None:
+        if fold(good) in spellings:
+            return fold(good)
+        if fold(good) == "none":
+            return None
+        raise InputError(f"{origin}: --good {good} is not one of the labels ({listed}).")
+    known = sorted(GOOD_NAMES & spellings.keys())
+    if len(known) > 1:
+        raise InputError(
+            f"{origin}: the labels {' and '.join(known)} are each a name for good parts. Use one of them "
+            f"for all good parts or, if the others are faults, say so: --good {known[0]}"
+        )
+    if not known:
+        raise InputError(
+            f"{origin}: none of the labels ({listed}) is a known name for good parts. Say which one is "
+            "with --good LABEL, or use --good none if every class is a fault."
+        )
+    return known[0]

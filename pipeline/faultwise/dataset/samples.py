@@ -1,0 +1,197 @@
+"""A labelled data set whose every sample has been read once."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from faultwise.config.schema import Data
+from faultwise.dataset.classes import Classes
+from faultwise.dataset.gaps import allowed_gaps, too_many_gaps
+from faultwise.dataset.listing import Listing
+from faultwise.dataset.part import Part
+from faultwise.dataset.tables import fold
+from faultwise.dataset.thumbnails import thumbnail
+from faultwise.errors import InputError, UnusableSample, some
+from faultwise.formats.reading import Sample, infer_kind, read
+from faultwise.formats.recording import Recording, channel_key
+from faultwise.tracker import Tracker
+
+KEPT_BYTES = 2**29  # decoded samples beyond this are read again when needed
+COMMON = 0.9  # a channel in this share of the recordings is required of all
+MIXED = {
+    "image": "mixes units or bit depths, which one scale cannot cover: {}. Export them all the same way.",
+    "signal": "has recordings that cannot be brought to one rate: {}. Give the missing one as data.rate_hz.",
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    part: Part
+    row: int  # in the listing
+    digest: str
+    form: str
+    channels: list[str]
+    size: int  # values
+    lowest: float
+    traits: dict[str, str | float]
+    fingerprint: np.ndarray
+    sample: Sample | None
+    filled: float = 0.0  # the largest share of a channel that was missing
+    thumbnail: np.ndarray = field(default_factory=lambda: np.zeros((1, 1, 8), np.float32))
+
+    @property
+    def name(self) -> str:
+        return self.part.name
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    message: str
+    paths: list[str]
+
+
+@dataclass(frozen=True)
+class Samples:
+    listing: Listing
+    settings: Data
+    classes: Classes
+    entries: list[Entry]
+    labels: np.ndarray
+    groups: np.ndarray
+    left_out: list[tuple[str, str]]  # name and reason
+    findings: list[Finding] = field(default_factory=list)  # of the audit
+    unused_channels: list[str] = field(default_factory=list)  # that the audit keeps from the model
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def __getitem__(self, index: int) -> Sample:
+        entry = self.entries[index]
+        return entry.sample or read(entry.part.source, self.settings)
+
+    def __iter__(self) -> Iterator[Sample]:
+        return (self[index] for index in range(len(self)))
+
+    @property
+    def reference(self) -> np.ndarray:
+        """Which samples count as usual: the good parts or, without any, all."""
+        return (self.labels == 0) | (not self.classes.has_good)
+
+    def without(self, rows: np.ndarray, reason: str) -> "Samples":
+        kept = np.delete(np.arange(len(self)), rows)
+        if not len(kept):
+            raise InputError(f"No sample in {self.listing.origin} can be used: {reason}.")
+        left_out = self.left_out + [(self.entries[row].name, reason) for row in rows]
+        entries = [self.entries[row] for row in kept]
+        return replace(
+            self, entries=entries, labels=self.labels[kept], groups=self.groups[kept], left_out=left_out
+        )
+
+    @property
+    def digest(self) -> str:
+        """Changes with any value, label or group, and not with the files' names."""
+        rows = zip(self.entries, self.labels, self.groups, strict=True)
+        text = "".join(f"{entry.digest},{self.classes.names[y]},{group}\n" for entry, y, group in rows)
+        return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def load_samples(listing: Listing, settings: Data, tracker: Tracker) -> Samples:
+    if len({fold(label) for label in listing.labels}) < 2:
+        found = f"only the class {listing.labels[0]}" if listing.labels else "nothing"
+        raise InputError(
+            f"{listing.origin} holds {found}. "
+            "Training needs at least two classes, such as good parts and one kind of defect."
+        )
+    classes = Classes.of(listing.labels, settings.good, listing.origin)
+    kind = settings.kind or infer_kind([part.source for part in listing.parts], settings)
+    settings = settings.model_copy(update={"kind": kind, "window": listing.window})
+    for note in listing.notes:
+        tracker.note(note)
+    entries, left_out = read_entries(listing, settings, tracker)
+    entries = _without_gaps(_with_common_channels(entries, left_out, tracker), left_out)
+    if not entries:
+        name, reason = left_out[0]
+        raise InputError(f"No sample in {listing.origin} can be used. The first is {name}: {reason}.")
+    rows = [entry.row for entry in entries]
+    labels, groups = classes.encode(listing.labels)[rows], encode_groups(listing)[rows]
+    return Samples(listing, settings, classes, entries, labels, groups, left_out)
+
+
+def digest_of(sample: Sample) -> str:
+    """Of the values, so that it survives renaming and saving in another format."""
+    return hashlib.sha256(np.ascontiguousarray(sample.values).data).hexdigest()
+
+
+def mixed_forms(samples: Samples) -> Finding | None:
+    forms = Counter(entry.form for entry in samples.entries).most_common()
+    names = {form: [entry.name for entry in samples.entries if entry.form == form] for form, _ in forms}
+    listed = "; ".join(f"{count} are {form} ({some(names[form], 3)})" for form, count in forms)
+    message = f"{samples.listing.origin} {MIXED[str(samples.settings.kind)].format(listed)}"
+    odd = [name for form, _ in forms[1:] for name in names[form]]
+    return Finding("mixed-formats", message, odd) if odd else None
+
+
+def encode_groups(listing: Listing) -> np.ndarray:
+    """Groups as numbers, in order of appearance. Without groups, each sample is its own."""
+    if listing.groups is None:
+        return np.arange(len(listing.parts))
+    numbers: dict[str, int] = {}
+    return np.array([numbers.setdefault(fold(group), len(numbers)) for group in listing.groups])
+
+
+def read_entries(
+    listing: Listing, settings: Data, tracker: Tracker
+) -> tuple[list[Entry], list[tuple[str, str]]]:
+    entries, left_out, size = [], [], 0
+    for row, part in enumerate(tracker.steps(listing.parts, "Reading")):
+        try:
+            sample = read(part.source, settings)
+        except UnusableSample as error:
+            left_out.append((part.name, str(error)))
+            continue
+        size += sample.values.nbytes
+        kept = sample if size <= KEPT_BYTES else None
+        traits = sample.traits | {"file format": getattr(part.source, "suffix", "").lower()}
+        about = (
+            sample.form,
+            sample.channels,
+            sample.values.size,
+            float(sample.values.min()),
+            traits,
+            sample.fingerprint(),
+        )
+        filled = sample.filled if isinstance(sample, Recording) else 0.0
+        entries.append(Entry(part, row, digest_of(sample), *about, kept, filled, thumbnail(sample)))
+    return entries, left_out
+
+
+def _without_gaps(entries: list[Entry], left_out: list[tuple[str, str]]) -> list[Entry]:
+    """Leaves out the recordings that the model would refuse for their gaps."""
+    limit = allowed_gaps(entry.filled for entry in entries)
+    left_out += [(entry.name, reason) for entry in entries if (reason := too_many_gaps(entry.filled, limit))]
+    return [entry for entry in entries if entry.filled <= limit]
+
+
+def _with_common_channels(
+    entries: list[Entry], left_out: list[tuple[str, str]], tracker: Tracker
+) -> list[Entry]:
+    """Leaves out the odd recording that lacks a channel, and the channel that many recordings lack."""
+    spellings = {channel_key(name): name for entry in entries for name in entry.channels}
+    counts = Counter(channel_key(name) for entry in entries for name in entry.channels)
+    needed = {key for key, count in counts.items() if count >= COMMON * len(entries)}
+    if counts and not needed:
+        listed = some((f"{spellings[key]} in {count}" for key, count in counts.most_common()), 8)
+        raise InputError(f"The {len(entries)} recordings share no channel: {listed}. Name the columns alike.")
+    if rare := [spellings[key] for key in counts if key not in needed]:
+        tracker.note(f"Not used, since many recordings lack them: {some(rare)}.")
+    kept = []
+    for entry in entries:
+        if missing := sorted(needed - set(map(channel_key, entry.channels))):
+            left_out.append((entry.name, f"no channel {some(spellings[key] for key in missing)}"))
+        else:
+            kept.append(entry)
+    return kept

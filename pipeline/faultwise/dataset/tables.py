@@ -1,0 +1,224 @@
+"""Label tables and lists of paths, as people and spreadsheets save them."""
+
+import csv
+import io
+import os
+import re
+import unicodedata
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from itertools import islice
+from pathlib import Path
+
+from faultwise.errors import InputError, UnusableSample, reading
+from faultwise.files import decode
+from faultwise.formats.containers import read_workbook
+from faultwise.formats.limits import MAX_TEXT_BYTES
+
+SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx"}
+SEPARATORS = ",;\t|"
+TITLE_ROWS = 50  # how far down the header may stand
+FILE_NAME = re.compile(r".+\.[A-Za-z]\w{0,4}")
+PROTECTED = re.compile(r"^'(?=\s*[=+\-@])")  # the mark that keeps a spreadsheet from running a name
+# The columns of a predictions table, besides path and those of the classes.
+SCORES = {"uncertainty", "disagreement", "novelty", "model_id"}
+PREDICTED = SCORES | {"decision", "reason", "label", "p_fault", "error", "time"}
+PREDICTED |= {"spot_check", "spot_check_rate", "where_x", "where_y"}
+
+Record = tuple[int, list[str], list[str]]  # its first line's number, its lines, and its cells
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    places: list[str]  # where each row stands in the file, for messages
+    columns: dict[str, list[str]]
+
+    def column(self, name: str, setting: str) -> list[str]:
+        """A column that must exist and have no empty cell."""
+        if fold(name) not in self.columns:
+            raise InputError(
+                f"{self.path} has no column `{name}`. Its columns are {', '.join(self.columns)}. "
+                f"Rename one{f', or name it with --set {setting}=NAME' if setting else ''}."
+            )
+        cells = self.columns[fold(name)]
+        if "" in cells:
+            raise InputError(
+                f"{self.path}, {self.places[cells.index('')]}: `{name}` is empty. "
+                "Fill it in, or delete the row."
+            )
+        return cells
+
+    def files(self, column: str = "path") -> list[Path]:
+        """The files that a column names. Only `path` must be there, and filled."""
+        folder = cache(_entries)
+        cells = self.column("path", "") if column == "path" else filter(None, self.columns.get(column, ()))
+        # Predictions name files as the command was given them, from the working folder.
+        roots = [self.path.parent, Path()] if self.is_predictions else [self.path.parent]
+        files = []
+        for cell in cells:
+            name = cell.replace("\\", "/")
+            paths = [root / one for root in roots for one in (PROTECTED.sub("", name), name)]
+            path = next(filter(_exists, paths), None)
+            if path is None:
+                # Windows and macOS ignore letter case, so tables typed there need not match it.
+                path = Path()
+                for part in paths[0].parts:
+                    path = path / part if part == ".." else folder(path).get(fold(part), path / part)
+            files.append(path)
+        return files
+
+    @property
+    def is_predictions(self) -> bool:
+        """Also after columns were added, moved or deleted in a spreadsheet."""
+        decisions = set(map(fold, set(self.columns.get("decision", ())))) - {""}
+        decided = bool(decisions) and decisions <= {"pass", "review", "reject"}
+        names = set(map(_as_written, self.columns))
+        scored = any(name == "p_fault" or name.startswith("p_class_") for name in names)
+        return scored or decided + len(SCORES & names) > 1
+
+    def is_guessed(self, column: str) -> bool:
+        """Whether a model wrote this column, and not a person."""
+        name = _as_written(column)
+        return self.is_predictions and (name in PREDICTED or name.startswith("p_class_"))
+
+
+def _as_written(column: str) -> str:
+    """A header as faultwise writes it, though someone has tidied it to `P Fault`."""
+    return re.sub("[ -]", "_", fold(column))
+
+
+def fold(text: str) -> str:
+    """The form in which names are compared: case, spacing, a closing stop and the coding of accents aside."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
+
+
+def read_sheets(path: Path) -> dict[str, Table | None]:
+    try:
+        return find_sheets(path)
+    except UnusableSample as error:
+        raise InputError(f"{path}: {error}.") from None
+
+
+def find_sheets(path: Path) -> dict[str, Table | None]:
+    """By sheet, the table under the first header with a `path` column. A text file has one nameless sheet."""
+    sheets = {sheet: _table(path, sheet, text) for sheet, text in _texts(path).items()}
+    found = [table for table in sheets.values() if table]
+    if found and not any(table.places for table in found):
+        raise InputError(f"{path} has a header but no rows.")
+    return sheets
+
+
+def find_table(path: Path) -> Table | None:
+    found = [table for table in find_sheets(path).values() if table]
+    return joined(found) if found else None
+
+
+def joined(sheets: list[Table]) -> Table:
+    """One table of all rows. A column that a sheet lacks is empty there."""
+    names = {name: None for sheet in sheets for name in sheet.columns}
+    columns = {
+        name: [cell for sheet in sheets for cell in sheet.columns.get(name, [""] * len(sheet.places))]
+        for name in names
+    }
+    return Table(sheets[0].path, [place for sheet in sheets for place in sheet.places], columns)
+
+
+def _table(path: Path, sheet: str, text: str) -> Table | None:
+    line = next((line for line in text[:100_000].splitlines()[:TITLE_ROWS] if _may_be_header(line)), "")
+    for separator in sorted(SEPARATORS, key=line.count, reverse=True) if line else ():
+        records = _records(path, text, separator)
+        for _, _, cells in islice(records, TITLE_ROWS):
+            header = [fold(cell) for cell in cells]
+            if "path" in header:
+                return _collect(path, sheet, header, records, separator)
+    return None
+
+
+def _records(path: Path, text: str, separator: str) -> Iterator[Record]:
+    lines = [*io.StringIO(text, newline=None), "\n"]  # only an open quote reaches into this last one
+    reader, done = csv.reader(lines, delimiter=separator, skipinitialspace=True), 0
+    with suppress(csv.Error):  # the rest of the file has become one cell, and too long
+        for cells in reader:
+            if reader.line_num == len(lines):
+                break
+            yield done + 1, lines[done : reader.line_num], cells
+            done = reader.line_num
+    if done < len(lines) - 1:
+        raise _open_quote(path, f"line {done + 1}")
+
+
+def _open_quote(path: Path, place: str) -> InputError:
+    return InputError(
+        f'{path}, {place}: a quote (") opens a cell and is not closed there, so the rows after it would be '
+        "lost. Close the quote, or delete it."
+    )
+
+
+def _texts(path: Path) -> dict[str, str]:
+    with reading("a table"):
+        if path.suffix.lower() == ".xlsx":
+            return read_workbook(path)
+        with path.open("rb") as file:
+            # A recording is told from a table by its start, without decoding all of it.
+            start = file.read(100_000)
+            named = b"path" in start.lower().replace(b"\0", b"")
+            return {"": decode(start + file.read(MAX_TEXT_BYTES))} if named else {}
+
+
+def _may_be_header(line: str) -> bool:
+    return any(fold(cell).strip('"') == "path" for mark in SEPARATORS for cell in line.split(mark))
+
+
+def _collect(path: Path, sheet: str, header: list[str], records: Iterator[Record], separator: str) -> Table:
+    names = [name for name in header if name]
+    if repeated := {name for name in names if names.count(name) > 1}:
+        raise InputError(f"{path} has two columns named `{repeated.pop()}`. Rename one.")
+    table = Table(path, [], {name: [] for name in names})
+    for number, lines, cells in records:
+        place = f"sheet {sheet}, line {number}" if sheet else f"line {number}"
+        if len(lines) > 1 and sum(_is_row(line, header, separator, path.parent) for line in lines) > 1:
+            raise _open_quote(path, place)
+        cells = [cell.strip(" \t\n\0\xa0") for cell in cells] + [""] * (len(header) - len(cells))
+        if not any(cells) or [fold(cell) for cell in cells] == header:
+            continue
+        if any(cells[len(header) :]):
+            raise InputError(
+                f"{path}, {place} has more cells than the header. Put quotes around a name that "
+                "holds the separator."
+            )
+        table.places.append(place)
+        for name, cell in zip(header, cells, strict=False):
+            if name:
+                table.columns[name].append(cell)
+    return table
+
+
+def _is_row(line: str, header: list[str], separator: str, root: Path) -> bool:
+    """Whether a line names a file where a row does. The further lines of a remark do not."""
+    cells, position = line.split(separator), header.index("path")
+    if len(cells) < max(position + 1, min(2, len(header))):
+        return False
+    # Counted from both ends, since a remark on either side may hold the separator.
+    spots = {position, max(position, len(cells) - len(header) + position)}
+    names = [cells[spot].strip(' \t\n"').replace("\\", "/") for spot in spots]
+    full = len(cells) >= len(header) - 1
+    is_file = os.path.isfile  # pathlib's raises on a remark that is too long for a name
+    return any((full and FILE_NAME.fullmatch(name)) or is_file(root / name) for name in names)
+
+
+def _exists(path: Path) -> bool:
+    try:
+        return path.exists()
+    except (OSError, ValueError):  # a name too long, which reading reports for that row
+        return True
+
+
+def _entries(folder: Path) -> dict[str, Path]:
+    """A folder's entries by folded name, less those that differ only in case."""
+    entries: dict[str, list[Path]] = {}
+    for entry in folder.iterdir() if folder.is_dir() else ():
+        entries.setdefault(fold(entry.name), []).append(entry)
+    return {name: found[0] for name, found in entries.items() if len(found) == 1}

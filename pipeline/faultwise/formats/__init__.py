@@ -1,0 +1,1 @@
+"""From one file's bytes to an array with units."""

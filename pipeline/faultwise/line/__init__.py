@@ -1,0 +1,1 @@
+"""Judging parts as they are made."""

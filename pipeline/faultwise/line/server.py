@@ -1,0 +1,189 @@
+"""Judges uploaded files over HTTP. A name that a client sends labels its row, and is never opened."""
+
+import base64
+import ipaddress
+import re
+import shutil
+import socket
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import uvicorn
+from fastapi import FastAPI, HTTPException, UploadFile
+from fastapi.responses import HTMLResponse, JSONResponse
+from python_multipart.multipart import parse_options_header
+from starlette.datastructures import Headers
+from starlette.middleware.trustedhost import TrustedHostMiddleware
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from faultwise.dataset.inputs import cut_logs
+from faultwise.dataset.part import Part
+from faultwise.decision.monitor import Monitor, Row, held
+from faultwise.errors import InputError
+from faultwise.formats.reading import Source
+from faultwise.model import Model
+from faultwise.reports.batch import drawn
+from faultwise.reports.pages import render
+from faultwise.reports.wording import promises
+from faultwise.tracker import Tracker
+
+DRIFT_PARTS = 100  # parts arrive singly, so drift is judged on the latest this many
+MOST_HEATMAPS = 16  # in one answer: each holds up the other clients
+
+
+class Judge:
+    def __init__(self, model: Model) -> None:
+        self.model, self.monitor, self.drift = model, Monitor(model.indicators, DRIFT_PARTS), ""
+        self.turn = threading.Lock()  # several readers, and matplotlib, are not safe in threads
+
+    def __call__(self, uploads: list[UploadFile], heatmaps: bool) -> list[Row]:
+        with _on_disk(uploads) as inputs, self.turn:
+            # Not Model.inputs, which would follow the paths in an uploaded table.
+            batches = list(self.model.score(cut_logs(inputs, self.model.reading)))
+            rows = [row for scored in batches for row in self.model.rows(scored, self.monitor)]
+            drift = self.monitor.drift()
+            rows, self.drift = [held(row, drift) for row in rows], str(drift)
+            sources = (source for scored in batches for source in scored.sources)
+            for row, source in zip(rows[: MOST_HEATMAPS * heatmaps], sources, strict=False):
+                row |= {} if row["error"] else self._heatmap(row, source)
+        return rows
+
+    def _heatmap(self, row: Row, source: Source) -> Row:
+        try:
+            return {"heatmap": base64.b64encode(drawn(self.model, row, source)).decode()}
+        except InputError as error:  # without torch, the decision still stands
+            return {"heatmap_error": str(error)}
+
+
+class SizeLimit:
+    """Refuses a request as soon as it states or reaches too many bytes."""
+
+    def __init__(self, app: ASGIApp, megabytes: float) -> None:
+        self.app, self.megabytes = app, megabytes
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        stated, received = int(dict(scope.get("headers", ())).get(b"content-length", 0)), 0
+
+        async def counted() -> Message:
+            nonlocal received
+            self._check(stated)
+            message = await receive()
+            received += len(message.get("body", b""))
+            self._check(received)
+            return message
+
+        await self.app(scope, counted, send)
+
+    def _check(self, size: int) -> None:
+        if size > self.megabytes * 2**20:
+            advice = "Send fewer files at once, or start the server with a larger --max-mb."
+            raise HTTPException(413, f"The upload exceeds {self.megabytes:g} MB. {advice}")
+
+
+class SameOrigin:
+    """Refuses what another site's page makes a browser post. Other clients send neither header."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        answer = self.app
+        if scope.get("method") == "POST" and self._is_foreign(Headers(scope=scope)):
+            answer = JSONResponse({"detail": "Another site's page may not send parts to this server."}, 403)
+        await answer(scope, receive, send)
+
+    @staticmethod
+    def _is_foreign(headers: Headers) -> bool:
+        if site := headers.get("sec-fetch-site"):  # sent only over HTTPS and to loopback
+            return site not in ("same-origin", "none")
+        return "origin" in headers and headers["origin"].partition("://")[2] != headers.get("host")
+
+
+class WholeUpload:
+    """Refuses a multipart body that ends early. The parser would drop its last file in silence."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self.app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        kind = dict(scope.get("headers", ())).get(b"content-type")
+        boundary = parse_options_header(kind)[1].get(b"boundary", b"")
+        closing, tail, closed = b"\r\n--" + boundary + b"--", b"\r\n", not boundary
+
+        async def checked() -> Message:
+            nonlocal tail, closed
+            message = await receive()
+            recent = tail + message.get("body", b"")  # the boundary may lie across two messages
+            tail, closed = recent[-len(closing) :], closed or closing in recent
+            if not closed and not message.get("more_body"):
+                raise HTTPException(400, "The upload ended early, so nothing was judged. Send it again.")
+            return message
+
+        await self.app(scope, checked, send)
+
+
+def create_app(model: Model, megabytes: float, hosts: list[str]) -> FastAPI:
+    # FastAPI's own documentation pages would load scripts from the internet.
+    app, judge = FastAPI(title="faultwise", docs_url=None, redoc_url=None), Judge(model)
+    app.add_middleware(SizeLimit, megabytes=megabytes)
+    app.add_middleware(WholeUpload)
+    app.add_middleware(SameOrigin)
+    app.add_middleware(TrustedHostMiddleware, allowed_hosts=hosts)
+
+    def page(rows: list[Row]) -> bytes:
+        about = promises(model)
+        title = f"Judge parts with model {model.model_id}"
+        return render("serve.html", title=title, rows=rows, drift=judge.drift, megabytes=megabytes, **about)
+
+    @app.get("/health")
+    async def health() -> dict[str, Any]:
+        return {"status": "ok", "model_id": model.model_id, "drift": judge.drift}
+
+    @app.post("/predict")
+    def predict(files: list[UploadFile], heatmaps: bool = False) -> dict[str, Any]:
+        return {"rows": judge(files, heatmaps), "drift": judge.drift}
+
+    @app.get("/", response_class=HTMLResponse, include_in_schema=False)
+    async def blank_page() -> bytes:
+        return page([])
+
+    @app.post("/", response_class=HTMLResponse, include_in_schema=False)
+    def answered_page(files: list[UploadFile]) -> bytes:
+        return page(judge(files, heatmaps=True))
+
+    return app
+
+
+def serve(model: Model, host: str, port: int, megabytes: float, tracker: Tracker) -> None:
+    try:
+        listener = socket.create_server((host, port))
+    except OSError as error:
+        cause = str(error.strerror).partition(" (")[0]
+        raise InputError(f"Cannot listen on {host}:{port}: {cause}. Try another --host or --port.") from None
+    # Connections inherit this. Without it, each answer waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    address, port = listener.getsockname()
+    local = ipaddress.ip_address(address).is_loopback
+    # A web page in a local browser can reach loopback under a name of its own.
+    app = create_app(model, megabytes, [host, address, "localhost"] if local else ["*"])
+    reach = "" if local else " Anyone who can reach this machine can use it, without a password."
+    tracker.note(f"Model {model.model_id} is at http://{host}:{port}/{reach}\nCtrl-C stops the server.")
+    uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
+
+
+@contextmanager
+def _on_disk(uploads: list[UploadFile]) -> Iterator[list[Part]]:
+    """Under names of our own, with only the suffix that says how to read them."""
+    with tempfile.TemporaryDirectory() as folder:
+        inputs: list[Part] = []
+        for number, upload in enumerate(uploads):
+            suffix = re.search(r"\.[A-Za-z0-9]{1,10}\Z", upload.filename or "")
+            path = Path(folder, f"{number}{suffix[0] if suffix else ''}")
+            with path.open("wb") as file:
+                shutil.copyfileobj(upload.file, file)
+            inputs.append(Part(upload.filename or "", path))
+        yield inputs

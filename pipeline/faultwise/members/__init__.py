@@ -1,0 +1,1 @@
+"""The kinds of member that an ensemble is made of."""

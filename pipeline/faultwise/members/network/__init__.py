@@ -1,0 +1,1 @@
+"""Members that fine-tune a pretrained backbone."""

@@ -1,0 +1,45 @@
+"""Turns the trained network into an ONNX graph, and checks that it still gives the same answers."""
+
+import io
+import warnings
+
+import numpy as np
+import torch
+
+from faultwise.errors import InputError
+from faultwise.members.network.layers import Network
+from faultwise.members.network.runtime import CompiledNetwork
+
+OPSET = 18
+ANY_LENGTH = {"pictures": {0: "windows"}, "logits": {1: "windows"}, "patches": {0: "windows"}}
+TOLERANCE = 1e-3  # of an output's range
+
+
+def compile_network(network: Network, pictures: np.ndarray) -> CompiledNetwork:
+    """`pictures` are those of real samples."""
+    graph, example = io.BytesIO(), torch.from_numpy(pictures[:1]).to(next(network.parameters()).device)
+    pictures = np.concatenate([pictures[:1], pictures])  # more than were traced, so that a fixed size shows
+    try:
+        with warnings.catch_warnings(action="ignore"), torch.no_grad():
+            # Tracing takes a tenth of the time of torch.export.
+            torch.onnx.export(
+                network,
+                (example,),
+                graph,  # type: ignore[arg-type]
+                dynamo=False,
+                opset_version=OPSET,
+                input_names=["pictures"],
+                output_names=["logits", "patches"],
+                dynamic_axes=ANY_LENGTH,
+            )
+        compiled = CompiledNetwork(graph.getvalue(), **network.state())
+        outputs = compiled.run(pictures)
+    except Exception as error:  # the tracer and the runtime each have their own kinds
+        cause = str(error).strip().partition("\n")[0][:200]
+        raise InputError(f"{network.cut.architecture} cannot be written as ONNX ({cause}).") from error
+    for found, expected in zip(outputs, network.run(pictures), strict=True):
+        allowed = TOLERANCE * (1 + np.ptp(expected))
+        if found.shape != expected.shape or not np.allclose(found, expected, rtol=0, atol=allowed):
+            raise InputError(f"{network.cut.architecture} gives other answers as ONNX than in torch.")
+    compiled.in_torch = network
+    return compiled

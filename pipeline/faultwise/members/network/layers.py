@@ -1,0 +1,104 @@
+"""The network's members on their shared trunk."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from typing import Any, cast
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+from faultwise.members.network.backbone import Backbone, Cut, blank_backbone
+from faultwise.members.network.devices import laid_out, pick_device, place, repeatable, works
+from faultwise.members.network.head import Member
+
+CHUNK_VALUES = 2**18  # pictures go through in chunks that stay in the processor's cache
+
+
+def chunks(tensor: torch.Tensor, device: torch.device) -> Iterator[torch.Tensor]:
+    values = CHUNK_VALUES * (1 if device.type == "cpu" else 16)
+    for chunk in tensor.split(max(2, values // tensor[0].numel())):
+        yield laid_out(chunk.to(device).float())
+
+
+class Network(nn.Module):
+    def __init__(self, backbone: Backbone, members: Sequence[Member], head: str) -> None:
+        super().__init__()
+        self.cut, self.head, self.classes = backbone.cut, head, members[0].classifier.out_features
+        self.backbone, self.trunk, self.members = backbone, backbone.trunk, nn.ModuleList(members)
+        self.eval()
+
+    def forward(self, pictures: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """Logits as answers × pictures × classes, and the trunk's patches.
+
+        There is an answer for every draw of every snapshot of every member.
+        """
+        features = self.trunk(pictures)
+        return torch.cat([member(features) for member in self.members]), self.backbone.patches(features)
+
+    def on(self, device: str) -> "Network":
+        """Moves it to the device that training.device names or, where there is none, to the best one."""
+        place(self, pick_device(device if device != "auto" and works(device) else "auto"))
+        return self
+
+    @torch.inference_mode()
+    def run(self, pictures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        parts = chunks(torch.from_numpy(pictures), next(self.parameters()).device)
+        with repeatable():
+            logits, patches = zip(*map(self, parts), strict=True)
+        return torch.cat(logits, 1).cpu().numpy(), torch.cat(patches).cpu().numpy()
+
+    @repeatable()
+    def evidence_maps(
+        self, pictures: np.ndarray, target: np.ndarray, chosen: slice
+    ) -> tuple[np.ndarray, float]:
+        """Each pixel's evidence for the mix of logits `target`, and the mix itself.
+
+        Evidence is the gradient times a patch's departure from the picture's mean, at the trunk's output.
+        Later layers respond beside a defect as much as on it.
+        """
+        maps, margins, arrange = [], [], self.backbone.blocks[-1]
+        for chunk in chunks(torch.from_numpy(pictures), next(self.parameters()).device):
+            features = self.trunk(chunk).detach().requires_grad_()
+            logits = torch.cat([member(features) for member in list(self.members)[chosen]]).mean(0)
+            margins.append(logits @ features.new_tensor(target))
+            (gradient,) = torch.autograd.grad(margins[-1].sum(), features)
+            pair = (features.detach(), gradient)
+            patches, slopes = (
+                one.permute(0, 2, 3, 1) if self.backbone.whole else arrange(one)[0] for one in pair
+            )
+            grid = ((patches - patches.mean((1, 2), keepdim=True)) * slopes).sum(-1)
+            maps.append(self._enlarged(64 * F.avg_pool2d(grid, 8) if self.backbone.whole else grid))
+        return torch.cat(maps).cpu().numpy(), torch.cat(margins).mean().item()
+
+    def _enlarged(self, grid: torch.Tensor) -> torch.Tensor:
+        """A map of patches at the pictures' size."""
+        height, width = self.cut.shape[1:]
+        padded = cast(Any, self.trunk)[0].size
+        large = F.interpolate(grid[:, None], padded, mode="bilinear")[:, 0]
+        # A padded convolution centres each cell on its first pixel, and one that cuts tiles does not.
+        stem = next((layer for layer in self.modules() if isinstance(layer, nn.Conv2d)), None)
+        shifted = stem and stem.padding != (0, 0) and not self.backbone.whole
+        offset = padded[1] // grid.shape[2] // 2 if shifted else 0
+        return F.pad(large, (0, offset, 0, offset), "replicate")[
+            :, offset : offset + height, offset : offset + width
+        ]
+
+    def state(self) -> dict[str, Any]:
+        weights = {name: tensor.cpu().contiguous().numpy() for name, tensor in self.state_dict().items()}
+        shape = {"head": self.head, "members": len(self.members), "classes": self.classes}
+        shape["draws"] = len(self.get_buffer("members.0.draws"))
+        return {"cut": asdict(self.cut), **shape, **weights}
+
+    @classmethod
+    def restore(
+        cls, cut: dict[str, Any], head: str, members: int, classes: int, draws: int, **weights: Any
+    ) -> "Network":
+        with torch.random.fork_rng([]):  # building draws weights, and the caller's stream is not ours
+            backbone = blank_backbone(Cut(**cut))
+            network = cls(
+                backbone, [Member(backbone, head, 0.0, classes, draws) for _ in range(members)], head
+            )
+        network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+        return network.on("cpu")

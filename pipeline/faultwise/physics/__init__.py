@@ -1,1 +1,0 @@
-"""What depends on the kind of sample: scaling, augmentation and descriptors."""

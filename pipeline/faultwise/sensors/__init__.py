@@ -1,0 +1,1 @@
+"""Scaling, augmentation and descriptors, for each kind of input."""

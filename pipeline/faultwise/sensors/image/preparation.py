@@ -1,0 +1,214 @@
+"""Frames on one scale and one canvas."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from faultwise.config.schema import Config, Physics
+from faultwise.errors import InputError, UnusableSample
+from faultwise.formats.frame import CELSIUS, Frame
+from faultwise.formats.limits import MAX_VALUES
+from faultwise.sensors.image import descriptors as image_descriptors
+from faultwise.sensors.image import textures
+from faultwise.sensors.prepared import PICTURES, Prepared, Wanted
+
+SMALLEST_AREA = 2**13  # smaller frames are enlarged: the backbone's first layers discard fine detail
+MOST_ENLARGED = 4  # times the area. More costs time and shows nothing new.
+NATIVE_AREA = 2**15  # frames up to here keep their size
+LARGEST_AREA = 2**18
+CELL = 16  # the backbone's stride. A size in between would be padded, and cost as much.
+USUAL_DETAIL = 1.5  # spreads of a frame's fine detail, beyond which it stands out
+LINE_GAIN = 1.5
+MOST_GAIN = 3.0  # edges gain too, and would swamp the picture
+SIZE_TOLERANCE = 0.1
+FEWEST_CLIPPED = 12  # pixels can share the highest value by chance
+CHANNEL_NAMES = {1: "grey", 3: "colour"}
+
+
+@dataclass(frozen=True)
+class ImagePreparation:
+    unit: str
+    depth: str
+    channels: list[int]  # the channel counts seen in training
+    mean: list[float]
+    spread: float
+    size: list[int]  # height and width that a frame is fitted into
+    canvas: list[int]  # the same with a margin, so that no declared shift or turn cuts the frame
+    isotherms: list[float]  # on the model's scale
+    line_gain: float  # for each pixel that is merged with a line's when a frame is shrunk
+    sides: list[list[int]]  # the least and the greatest height and width in training
+    clipped: float  # the share of a frame that may lie at its highest value
+
+    @classmethod
+    def fit(cls, frames: Iterable[Frame], config: Config) -> "ImagePreparation":
+        shapes, means, variances, pixels, clipped = [], [], [], [], []
+        for frame in frames:
+            mean, deviation = cv2.meanStdDev(frame.values)
+            shapes.append(frame.values.shape)
+            clipped.append(_at_highest(frame.values) / frame.values.size)
+            means.append(np.broadcast_to(mean[:, 0], 3))
+            variances.append(np.mean(deviation**2))
+            pixels.append(cv2.resize(frame.values, (24, 24), interpolation=cv2.INTER_NEAREST).ravel())
+        _check_kelvin(config.physics, frame.unit)
+        channels = sorted({shape[2] for shape in shapes})
+        centre = np.mean(means, axis=0)[: channels[-1]]
+        spread = math.sqrt(np.mean(variances) + np.var(means, axis=0).mean()) or 1.0
+        size = working_size(np.array(shapes)[:, :2], config.network.pixels)
+        levels = np.quantile(np.concatenate(pixels), image_descriptors.ISOTHERM_QUANTILES)
+        isotherms = ((levels - centre.mean()) / spread).tolist()
+        canvas = _canvas(size, config.physics)
+        scale = frame.unit, frame.depth, channels, centre.tolist(), spread
+        sides = [extreme(shapes, 0)[:2].tolist() for extreme in (np.min, np.max)]
+        return cls(*scale, size, canvas, isotherms, LINE_GAIN, sides, 2 * float(np.quantile(clipped, 0.99)))
+
+    @property
+    def most_values(self) -> int:
+        """A far larger frame is not worth decoding, since it cannot be of the same camera."""
+        return min(MAX_VALUES, max(2**22, 4 * math.prod(self.sides[1])))
+
+    def doubt(self, frame: Frame) -> str:
+        (least, most), shape = np.array(self.sides), frame.values.shape[:2]
+        if (shape < (1 - SIZE_TOLERANCE) * least).any() or (shape > (1 + SIZE_TOLERANCE) * most).any():
+            trained = " to ".join(dict.fromkeys(f"{w}×{h}" for h, w in self.sides))
+            return f"its size is {shape[1]}×{shape[0]} pixels, and training's was {trained}"
+        if frame.over_range:
+            return "its hottest pixels are over the camera's range"
+        share = (count := _at_highest(frame.values)) / frame.values.size
+        if share < 1 and count > max(FEWEST_CLIPPED, self.clipped * frame.values.size):
+            return f"{share:.1%} of it is clipped at its highest value, far more than in training"
+        return ""
+
+    def shifted(self, frame: Frame, offset: float, gain: float) -> Frame:
+        mean = frame.values.mean()
+        return replace(frame, values=(frame.values - mean) * np.float32(gain) + mean + offset * self.spread)
+
+    @property
+    def families(self) -> list[str]:
+        return ["levels"]
+
+    @property
+    def picture_shape(self) -> list[int]:
+        return [self.channels[-1], *self.canvas]
+
+    def prepare(self, frame: Frame, wanted: Wanted) -> Prepared:
+        self.check(frame)
+        arrays = {PICTURES: self.pictures(frame)} if PICTURES in wanted else {}
+        arrays |= self.descriptors(frame) if "levels" in wanted else {}
+        return Prepared(arrays, self.indicators(frame), self.doubt(frame))
+
+    def check(self, frame: Frame) -> None:
+        count = frame.values.shape[2]
+        if (frame.unit, frame.depth) != (self.unit, self.depth) or count not in self.channels:
+            raise UnusableSample(
+                f"{CHANNEL_NAMES[count]} {frame.form}, but the model was trained on {self._form}"
+            )
+
+    def is_one(self, array: np.ndarray) -> bool:
+        return array.ndim < 3 or (array.ndim == 3 and array.shape[2] <= 4)
+
+    def pictures(self, frame: Frame) -> np.ndarray:
+        return self.on_canvas(frame.values).transpose(2, 0, 1)[None]
+
+    def on_canvas(self, values: np.ndarray) -> np.ndarray:
+        """Height × width × channels, with the frame in the middle and its border carried outwards."""
+        if (zoom := self._zoom(values)) < 1:
+            values = sharpened(values, zoom, self.line_gain)
+        fitted = self._fitted(values, enlarge=True)
+        rows, columns = np.subtract(self.canvas, fitted.shape[:2]).tolist()
+        margins = (rows // 2, rows - rows // 2, columns // 2, columns - columns // 2)
+        return np.atleast_3d(cv2.copyMakeBorder(fitted, *margins, cv2.BORDER_REPLICATE))
+
+    def descriptors(self, frame: Frame) -> dict[str, np.ndarray]:
+        fitted = self._fitted(frame.values, enlarge=False)
+        return {
+            "levels": np.concatenate(
+                [image_descriptors.describe(fitted, self.isotherms), textures.describe(fitted)]
+            )
+        }
+
+    def descriptor_names(self, family: str, count: int) -> list[str]:
+        levels = [f"{level * self.spread + np.mean(self.mean):.4g} {self.unit}" for level in self.isotherms]
+        return image_descriptors.names(levels, self.channels[-1]) + textures.names()
+
+    def indicators(self, frame: Frame) -> np.ndarray:
+        return image_descriptors.indicators(self._fitted(frame.values, enlarge=False))
+
+    def indicator_names(self) -> list[tuple[str, str, float]]:
+        low, high, unit = (
+            ("coldest", "hottest", "K") if self.unit == CELSIUS else ("darkest", "brightest", self.unit)
+        )
+        levels = [(name, unit, self.spread) for name in (f"{low} parts", "typical level", f"{high} parts")]
+        return [*levels, ("contrast", "", 1), ("fine detail", "", 1)]
+
+    def on_sample(self, maps: np.ndarray, frame: Frame) -> np.ndarray:
+        fitted = self._fitted(frame.values, enlarge=True).shape[:2]
+        top, left = np.subtract(self.canvas, fitted) // 2
+        return cv2.resize(maps[0, top : top + fitted[0], left : left + fitted[1]], frame.values.shape[1::-1])
+
+    def summary(self) -> str:
+        return (
+            f"Images are {self._form}, worked on at {self.size[0]}×{self.size[1]} pixels "
+            f"on one scale ({np.mean(self.mean):.4g} ± {self.spread:.4g} {self.unit})."
+        )
+
+    @property
+    def _form(self) -> str:
+        return f"{' or '.join(CHANNEL_NAMES[count] for count in self.channels)} {self.depth} {self.unit}"
+
+    def _zoom(self, values: np.ndarray) -> float:
+        return min(self.size[0] / values.shape[0], self.size[1] / values.shape[1])
+
+    def _fitted(self, values: np.ndarray, enlarge: bool) -> np.ndarray:
+        (height, width), zoom = values.shape[:2], self._zoom(values)
+        if zoom < 1 or (enlarge and zoom > 1):
+            shape = (max(1, round(width * zoom)), max(1, round(height * zoom)))
+            method = cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC
+            values = np.atleast_3d(cv2.resize(values, shape, interpolation=method))
+        return (values - np.array(self.mean, np.float32)) / np.float32(self.spread)
+
+
+def _at_highest(values: np.ndarray) -> int:
+    return int(np.count_nonzero(values == values.max()))
+
+
+def sharpened(values: np.ndarray, zoom: float, gain: float = LINE_GAIN) -> np.ndarray:
+    """Shrinking averages a hairline with its surroundings. So what stands out is first made stronger."""
+    reach = 2 * round(1 / zoom) + 1
+    detail = values - np.atleast_3d(cv2.blur(values, (reach, reach)))
+    usual = USUAL_DETAIL * float(cv2.meanStdDev(detail)[1].mean())
+    return values + min(gain * (1 / zoom - 1), MOST_GAIN) * (detail - detail.clip(-usual, usual))
+
+
+def working_size(shapes: np.ndarray, area: int | None) -> list[int]:
+    """Height and width for frames of these shapes. Past NATIVE_AREA, it grows as the root of their area."""
+    height, width = np.quantile(shapes, 0.75, axis=0, method="higher").tolist()
+    native = height * width
+    if area is None:
+        enlarged = max(native, min(SMALLEST_AREA, MOST_ENLARGED * native))
+        wanted = enlarged if native <= NATIVE_AREA else math.isqrt(native * NATIVE_AREA)
+        area = min(wanted, LARGEST_AREA)
+    zoom = math.sqrt(area / native)
+    cell = 1 if zoom == 1 else CELL
+    return [max(2 * CELL, cell * round(side * zoom / cell)) for side in (height, width)]
+
+
+def _canvas(size: list[int], physics: Physics) -> list[int]:
+    height, width = size
+    tilt = 90 if physics.symmetry == "rotation" else physics.tilt_deg
+    angles = np.radians(np.linspace(0, tilt, 91))
+    swept = [(a * np.cos(angles) + b * np.sin(angles)).max() for a, b in ((height, width), (width, height))]
+    canvas = [
+        math.ceil(turned + 2 * physics.placement * side) for turned, side in zip(swept, size, strict=True)
+    ]
+    return [max(canvas)] * 2 if physics.symmetry in ("dihedral", "rotation") else canvas
+
+
+def _check_kelvin(physics: Physics, unit: str) -> None:
+    if (physics.noise_k or physics.drift_k) and unit != CELSIUS:
+        raise InputError(
+            "physics.noise_k and physics.drift_k are in kelvin, but these images hold counts. "
+            "Give the kelvin per count with --set data.scale=VALUE, or remove both settings."
+        )

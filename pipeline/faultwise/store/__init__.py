@@ -1,0 +1,1 @@
+"""What is kept: the model folder, tables of results, and MLflow."""

@@ -1,1 +1,0 @@
-"""Ablation and tuning. They call the stages, and never see test data."""

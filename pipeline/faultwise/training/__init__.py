@@ -1,1 +1,0 @@
-"""How members are fitted."""

@@ -1,0 +1,1 @@
+"""What users do with data and models."""

@@ -1,0 +1,1 @@
+"""Ablation and tuning. They never see test data."""
