@@ -1,7 +1,6 @@
 """The ways to run a model on the line: ONNX, MLflow, the server and Ray."""
 
 import base64
-import dataclasses
 import io
 import os
 import re
@@ -27,6 +26,7 @@ from faultwise import InputError
 from faultwise.formats.reading import read
 from faultwise.members.network.quantizing import quantized
 from faultwise.reports.batch import Batch
+from faultwise.sensors.prepared import Prepared
 from faultwise.store import runs as store
 from faultwise.workflow import export
 from faultwise.workflow.cluster import connect
@@ -148,27 +148,23 @@ def test_a_model_of_format_1_exports_with_its_answers(kind):
     np.testing.assert_allclose(faultwise.load("onnx").predict(samples).p_fault, expected.p_fault, atol=1e-4)
 
 
-def test_the_evidence_graph_gives_what_numpy_gives_for_any_descriptors(model):
+def test_exported_trees_split_on_their_thresholds_as_before(model):
     exported, rng = faultwise.export(model, "onnx", verbose=False), np.random.default_rng(0)
-    assert {type(committee).__name__ for committee in model.committees} == {"Forests", "Linear"}
-    forests = model.committees[0]
-    rows = (forests.usual * rng.normal(1, 2, (300, len(forests.usual)))).astype(np.float32)
-    nodes = rng.integers(len(forests.feature), size=(300, 200))  # values that fall on thresholds, too
-    np.put_along_axis(rows, forests.feature[nodes], forests.threshold[nodes], axis=1)
-    given = rng.normal(size=(6, 300, 2)), {"levels": rows}
-    graph = export.CompiledEvidence(export.evidence_graph(model, answers=6))
-    np.testing.assert_allclose(graph(*given), model.weigh(*given), atol=1e-4)
+    trees = next(member for member in model.ensemble.members if member.kind == "trees")
+    rows = (trees.usual * rng.normal(1, 2, (300, len(trees.usual)))).astype(np.float32)
+    nodes = rng.integers(len(trees.feature), size=(300, 200))
+    np.put_along_axis(rows, trees.feature[nodes], trees.threshold[nodes], axis=1)
+    batch = [Prepared({"levels": row, "network": rng.normal(size=(3, 2))}, None) for row in rows]
+    (graph,) = Path("onnx").glob("evidence-*.onnx")
+    found = export.run_evidence(export.session(graph.read_bytes()), batch)
+    np.testing.assert_allclose(found, model.ensemble.evidence(batch), atol=1e-4)
     assert exported.model_id == model.model_id and not list(Path("onnx").glob("*.png"))
+    assert "onnxruntime==" in (listed := Path("onnx/requirements.txt").read_text()) and "torch" not in listed
 
 
 def test_an_export_that_disagrees_is_not_written(cli, saved, monkeypatch):
-    write = export.evidence_graph
-
-    def biased(model, answers):
-        calibration = dataclasses.replace(model.calibration, bias=[0, 1 + model.calibration.bias[1]])
-        return write(dataclasses.replace(model, calibration=calibration), answers)
-
-    monkeypatch.setattr(export, "evidence_graph", biased)
+    run = export.run_evidence
+    monkeypatch.setattr(export, "run_evidence", lambda *given: run(*given) + np.array([0, 1]))
     result = cli("export", saved, "--out", "onnx")
     assert result.exit_code == 2 and "disagrees" in result.stderr and not Path("onnx").exists()
     assert "replace the original" in cli("export", saved, "--out", saved).stderr
@@ -207,7 +203,9 @@ def test_eight_bits_are_not_used_where_answers_would_move(model, folders, tiny, 
         faultwise.train(folders, config=tiny | {"network.int8": False}, track=False, verbose=False),
     )
     assert rounded.model_id != model.model_id == model.in_torch().model_id
-    pictures = np.concatenate([model.prepare(read(frame, model.reading)).pictures for frame in plates(12)[0]])
+    pictures = np.concatenate(
+        [model.prepare(read(frame, model.reading)).arrays["pictures"] for frame in plates(12)[0]]
+    )
     assert quantized(model.network, pictures, [pictures]).int8
     assert quantized(model.network, 100 * pictures, [pictures]) is None
 

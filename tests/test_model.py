@@ -69,7 +69,7 @@ def test_prediction_streams(model, plates):
     def peak(count):
         tracemalloc.start()
         batches = model.score(model.inputs(frame for _ in range(count)))
-        assert sum(len(batch.names) for batch in batches) == count
+        assert sum(len(batch) for batch in batches) == count
         _, highest = tracemalloc.get_traced_memory()
         tracemalloc.stop()
         return highest

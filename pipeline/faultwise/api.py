@@ -7,6 +7,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from faultwise.card import LeftOut
 from faultwise.config.schema import Config, Data
 from faultwise.config.sources import ConfigSource, configure, flatten, stated
 from faultwise.dataset.folders import held_back_folder
@@ -15,7 +16,8 @@ from faultwise.dataset.samples import Samples, load_samples
 from faultwise.errors import InputError
 from faultwise.model import Model
 from faultwise.reports.terminal import Terminal
-from faultwise.store import folder as storage
+from faultwise.store.folder import check_writable
+from faultwise.store.models import check_exportable
 from faultwise.store.registry import load_uri
 from faultwise.store.tracking import Run
 from faultwise.tracker import Tracker
@@ -47,7 +49,7 @@ def train(
     tracker = Terminal() if verbose else Tracker()
     settings = configure(config, {"preset": preset} if preset else None, _good(good))
     if out is not None:
-        storage.check_writable(Path(out))
+        check_writable(Path(out))
     samples = load_samples(list_labelled(data, settings.data, labels, groups), settings.data, tracker)
     settings = configure(settings, {"data.kind": samples.settings.kind})
     test = test or held_back_folder(data)
@@ -57,12 +59,11 @@ def train(
 
     # These take seconds to import, which neither bad input nor prediction should wait for.
     from faultwise.dataset.audit.findings import audit_for_training
-    from faultwise.members.network.training.checkpoint import Checkpoint
     from faultwise.reports import record
     from faultwise.reports.wording import limit_sentences
     from faultwise.workflow import additions
-    from faultwise.workflow import train as stages
     from faultwise.workflow.earlier import earlier_models
+    from faultwise.workflow.train import train
 
     samples = audit_for_training(samples, tracker)
     earlier = earlier_models(None if out is None else Path(out), track, tracker)
@@ -70,19 +71,19 @@ def train(
     if added.note:
         tracker.note(added.note)
     settings = configure(settings, {"decision.selected_parts": additions.recorded(samples, added)})
-    checkpoint = None if out is None else Checkpoint.beside(Path(out), samples, settings)
-    with Run(Path(out or "model").resolve().name, tracker, track) as run:
+    folder = Path(out or "model").resolve()
+    checkpoint = None if out is None else folder.with_name(f".{folder.name}.resume")
+    with Run(folder.name, tracker, track) as run:
         record.describe(run, samples, settings)
-        trained = stages.train(samples, added, settings, run, checkpoint)
+        trained = train(samples, added, settings, run, checkpoint)
         model = trained.model
-        model.about = record.about(trained, samples.digest, settings)
         if test_listing:
-            model.about |= _score_test(model, samples, test_listing, tracker)
-        model.about["limits"] = limit_sentences(model.policy, model.about)
-        model.attachments = record.attachments(trained, settings)
+            _score_test(model, samples, test_listing, tracker)
+        model.card.name, model.card.limits = folder.name, limit_sentences(model.policy, model.card)
+        model.attachments = record.attachments(trained)
         if out is not None and checkpoint:
             model.save(out)
-            checkpoint.discard()
+            checkpoint.unlink(missing_ok=True)
         record.log(model, run)
     return model
 
@@ -99,12 +100,12 @@ def export(model: Model | str | Path, out: str | Path, *, check: Any = None, ver
     """
     if isinstance(model, str | Path) and Path(model).resolve() == Path(out).resolve():
         raise InputError("The export would replace the original. Choose another --out.")
-    storage.check_exportable(Path(out))
+    check_exportable(Path(out))
     original = model if isinstance(model, Model) else load(model)
     from faultwise.workflow import export
 
     exported = export.export(original, check)
-    storage.check_exportable(Path(out))  # again, since a training may have ended meanwhile
+    check_exportable(Path(out))  # again, since a training may have ended meanwhile
     exported.model.save(out)
     (Terminal() if verbose else Tracker()).note(
         f"{out}: model {original.model_id} as ONNX. On {exported.checked} real samples its decisions are the "
@@ -191,7 +192,7 @@ def _open_study(data: str | Path, out: Path, settings: Config, verbose: bool) ->
 
 def reading_as(model: Model, *sources: ConfigSource) -> Model:
     """The model, reading files under other `data` settings. The rest was fixed in training."""
-    given, trained = stated(*sources), flatten(model.about.get("config", {}))
+    given, trained = stated(*sources), flatten(model.card.config.model_dump())
     wanted = flatten(configure(given).model_dump())
     for key in given:
         fixed = key in trained and (key == "data.kind" or not key.startswith("data."))
@@ -205,16 +206,17 @@ def _good(label: Any) -> dict[str, str]:
     return {} if label is None else {"data.good": str(label)}
 
 
-def _score_test(model: Model, samples: Samples, listing: Listing, tracker: Tracker) -> dict[str, Any]:
+def _score_test(model: Model, samples: Samples, listing: Listing, tracker: Tracker) -> None:
     from faultwise.dataset.audit.findings import overlap
 
+    card = model.card
     try:
-        figures = assess(model, listing, samples.settings.good, tracker).figures
+        card.test = assess(model, listing, samples.settings.good, tracker).figures
     except InputError as error:  # an unusable test set must not cost the training
         tracker.note(str(error))
-        return {"left_out": [*model.about["left_out"], {"path": listing.origin, "error": str(error)}]}
-    shared = overlap(samples, listing, tracker)
-    for finding in shared:
+        card.left_out.append(LeftOut(path=listing.origin, error=str(error)))
+        return
+    card.left_out += [LeftOut(**file) for file in card.test["left_out"]]
+    for finding in overlap(samples, listing, tracker):
         tracker.note(f"Audit: {finding.message}")
-    findings = model.about["findings"] + [asdict(finding) for finding in shared]
-    return {"test": figures, "left_out": model.about["left_out"] + figures["left_out"], "findings": findings}
+        card.findings.append(finding)

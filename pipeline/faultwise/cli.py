@@ -87,7 +87,7 @@ def train(
 
     model = api.train(data, good=good, preset=preset, config=_stated(config, pairs), test=test, out=out)
     print_training(model, out, Terminal())
-    return _status(model.about["left_out"], model.about.get("test", {}).get("contradicted"))
+    return _status(model.card.left_out, model.card.contradicted)
 
 
 @command

@@ -1,96 +1,80 @@
-"""The trained model: read, prepare, members, decide."""
+"""The trained model: prepare, score, decide."""
 
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
-from functools import cache
+from math import prod
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
+from faultwise.card import ModelCard
 from faultwise.config.schema import Data
 from faultwise.config.sources import digest
 from faultwise.dataset.classes import Classes
 from faultwise.dataset.inputs import cut_logs, list_inputs
+from faultwise.dataset.part import Part
 from faultwise.dataset.samples import digest_of
-from faultwise.decision.calibration import Calibration
 from faultwise.decision.drift import Indicators
-from faultwise.decision.monitor import FROZEN, Monitor, held
+from faultwise.decision.monitor import FROZEN, Monitor, Row, held
 from faultwise.decision.novelty import Novelty
 from faultwise.decision.policy import Policy, Verdicts
 from faultwise.decision.selection import TrainingSet
 from faultwise.errors import DriftWarning, UnusableSample
-from faultwise.formats.limits import MAX_VALUES
 from faultwise.formats.logs import Span
-from faultwise.formats.reading import Sample, Source, read
-from faultwise.members.network.runtime import CompiledEvidence
+from faultwise.formats.reading import Sample, read
+from faultwise.members.ensemble import Ensemble
+from faultwise.members.network.outputs import PATCHES, Encoder, encoded
+from faultwise.parallel import batched, in_parallel
 from faultwise.sensors.interface import Preparation
-from faultwise.sensors.prepared import Prepared, pool_windows, stack_descriptors
-from faultwise.store import folder as storage
-from faultwise.streams import ahead
+from faultwise.sensors.prepared import PICTURES, Prepared
 
 if TYPE_CHECKING:
     import pandas as pd
 
-BATCH_SAMPLES, BATCH_BYTES = 128, 2**24
+JOB_PARTS, JOB_VALUES = (
+    64,
+    2**18,
+)  # a thread takes up to this many parts at once, and values of their pictures
 LARGEST = 1e9  # spreads, beyond which arithmetic overflows
 TEXT_COLUMNS = ("path", "decision", "reason", "label", "model_id", "error")
 
 
-class PictureMembers(Protocol):
-    def run(self, pictures: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
+@dataclass(frozen=True)
+class Scores:
+    """What the model makes of one part."""
 
-    def evidence_maps(
-        self, pictures: np.ndarray, target: np.ndarray, chosen: slice
-    ) -> tuple[np.ndarray, float]: ...
-
-
-class DescriptorMembers(Protocol):
-    @property
-    def descriptors(self) -> str: ...
-
-    @property
-    def usual(self) -> np.ndarray: ...
-
-    def logits(self, rows: np.ndarray, members: slice = ...) -> np.ndarray: ...
+    evidence: np.ndarray  # outputs × classes
+    novelty: float
+    indicators: np.ndarray
+    doubt: str
 
 
 @dataclass(frozen=True)
 class Scored:
-    """A batch of inputs."""
-
-    evidence: np.ndarray  # members × samples × classes
-    novelty: np.ndarray
-    indicators: np.ndarray
-    doubts: Sequence[str] = ()
-    digests: Sequence[str] = ()
-    names: Sequence[str] = ()
-    sources: Sequence[Source] = ()
-    errors: Sequence[str] = ()  # empty for the inputs that could be used, which the arrays describe
+    part: Part
+    scores: Scores | None = None
+    digest: str = ""
+    error: str = ""  # why there are no scores
 
 
 @dataclass(repr=False)
 class Model:
     classes: Classes
+    reading: Data
     preparation: Preparation
-    network: PictureMembers
-    committees: list[DescriptorMembers]
-    calibration: Calibration
-    policy: Policy
+    network: Encoder | None
+    ensemble: Ensemble
     novelty: Novelty
     indicators: Indicators
-    reading: Data
-    about: dict[str, Any] = field(default_factory=dict)  # settings, versions and figures
-    attachments: dict[str, bytes] = field(default_factory=dict)
+    policy: Policy
+    learned: TrainingSet
+    card: ModelCard
     model_id: str = ""
-    evidence: CompiledEvidence | None = None  # in an export, it does the work of `weigh`
-    learned: TrainingSet | None = None
-
-    def __post_init__(self) -> None:
-        self.model_id = self.model_id or storage.fingerprint(self._parts())
+    attachments: dict[str, bytes] = field(
+        default_factory=dict
+    )  # by file name. Prediction needs none of them.
 
     def __repr__(self) -> str:
         return f"<faultwise.Model {self.model_id}: {', '.join(self.classes.names)}>"
@@ -100,7 +84,7 @@ class Model:
         import pandas as pd  # the command does without it
 
         monitor = Monitor(self.indicators)
-        rows = [row for scored in self.score(self.inputs(inputs)) for row in self.rows(scored, monitor)]
+        rows = [row for batch in self.score(self.inputs(inputs)) for row in self.rows(batch, monitor)]
         drift = monitor.drift()
         table = pd.DataFrame([held(row, drift) for row in rows], columns=self.columns)
         table = table.astype({name: float for name in self.columns if name not in TEXT_COLUMNS})
@@ -110,166 +94,120 @@ class Model:
         return table
 
     def save(self, folder: str | Path) -> None:
-        storage.save(Path(folder), storage.Stored(self.model_id, self._parts(), self.about, self.attachments))
+        from faultwise.store.models import save_model
 
-    @classmethod
-    def load(cls, folder: str | Path) -> "Model":
-        stored = storage.load(Path(folder))
-        parts = {role: part for role, part in stored.parts if role != "committee"}
-        return cls(
-            **parts,
-            committees=[part for role, part in stored.parts if role == "committee"],
-            about=stored.about,
-            attachments=stored.attachments,
-            model_id=stored.model_id,
+        save_model(self, Path(folder))
+
+    @staticmethod
+    def load(folder: str | Path) -> "Model":
+        from faultwise.store.models import load_model
+
+        return load_model(Path(folder))
+
+    def in_torch(self) -> "Model":
+        """The same model without ONNX, on a GPU if there is one. Rounding otherwise gives it another id."""
+        layers: Any = getattr(self.network, "in_torch", self.network)
+        name = (
+            digest([self.model_id, "torch"])[:12] if getattr(self.network, "int8", False) else self.model_id
         )
+        return replace(self, network=layers and layers.on(self.card.config.training.device), model_id=name)
+
+    @property
+    def about(self) -> dict[str, Any]:
+        """The card as plain values."""
+        return self.card.model_dump(mode="json", exclude=set() if self.card.test else {"test"})
 
     @property
     def columns(self) -> list[str]:
         scores = ["p_fault", *self._class_columns, "uncertainty", "disagreement", "novelty"]
         return ["path", "decision", "reason", "label", *scores, "model_id", "error"]
 
-    def inputs(self, inputs: Any, passed_over: list[Path] | None = None) -> Iterator[tuple[str, Source]]:
+    def inputs(self, inputs: Any, passed_over: list[Path] | None = None) -> Iterator[Part]:
         if "path" in getattr(inputs, "columns", ()):
             inputs = inputs["path"]
-        elif hasattr(inputs, "columns") or (
-            getattr(inputs, "dtype", None) is not None
-            and hasattr(inputs, "index")
-            and inputs.dtype.kind in "iuf"
-        ):
-            inputs = [inputs]  # a DataFrame or Series of numbers is one recording
-        if isinstance(inputs, np.ndarray) and inputs.dtype.kind in "iuf" and self.preparation.is_one(inputs):
+        elif self._is_one(inputs):
             inputs = [inputs]
         return cut_logs(list_inputs(inputs, str(self.reading.kind), passed_over), self.reading)
 
-    def score(self, inputs: Iterable[tuple[str, Source]]) -> Iterator[Scored]:
-        """Streams: one batch is read while the members judge the one before."""
-        # numpy's threads would spin on the cores that the network needs.
-        with _libraries().limit(limits=1, user_api="blas"), ThreadPoolExecutor(1) as judge:
-            jobs = (
-                (judge.submit(self.score_prepared, batch), about) for batch, about in self._batches(inputs)
-            )
-            for job, about in ahead(jobs, 1):
-                yield replace(job.result(), **about)
+    def read(self, part: Part) -> Sample:
+        settings = self.reading
+        if not (isinstance(part.source, Path | Span) or settings.rate_hz):
+            # An array cannot state a rate, so it is taken to be at the model's.
+            settings = settings.model_copy(update={"rate_hz": getattr(self.preparation, "rate_hz", None)})
+        return read(part.source, settings, self.preparation.most_values)
 
     def prepare(self, sample: Sample) -> Prepared:
-        preparation = self.preparation
-        preparation.check(sample)
         with np.errstate(all="ignore"):
-            prepared = Prepared(
-                preparation.pictures(sample), preparation.descriptors(sample), preparation.indicators(sample)
-            )
-        if not all(
-            (abs(array) < LARGEST).all() for array in (prepared.pictures, *prepared.descriptors.values())
-        ):
+            prepared = self.preparation.prepare(sample, {PICTURES, "levels", *self.ensemble.reads})
+        if not all((abs(array) < LARGEST).all() for array in prepared.arrays.values()):
             raise UnusableSample("its values are far outside the model's scale")
-        return replace(prepared, doubt=preparation.doubt(sample), digest=digest_of(sample))
+        return prepared
 
-    def score_prepared(self, batch: list[Prepared]) -> Scored:
-        indicators = np.array([one.indicators for one in batch]).reshape(
-            len(batch), len(self.indicators.names)
-        )
-        if not batch:
-            return Scored(np.empty((1, 0, len(self.classes))), np.empty(0), indicators)
-        windows, patches = self.network.run(np.concatenate([one.pictures for one in batch]))
-        counts = [len(one.pictures) for one in batch]
-        descriptors = stack_descriptors([one.descriptors for one in batch])
-        evidence = (self.evidence or self.weigh)(pool_windows(windows, counts), descriptors)
-        own = (part.reshape(-1, part.shape[-1]) for part in np.split(patches, np.cumsum(counts)[:-1]))
-        novelty = np.array(list(map(self.novelty.score, own, descriptors["levels"])))
-        return Scored(
-            evidence, novelty, indicators, [one.doubt for one in batch], [one.digest for one in batch]
-        )
+    def score(self, parts: Iterable[Part]) -> Iterator[list[Scored]]:
+        """In batches and in order, on all cores. Memory does not grow with the number of parts."""
+        size = max(1, min(JOB_PARTS, JOB_VALUES // prod(self.preparation.picture_shape)))
+        return in_parallel(self.score_batch, batched(parts, size))
 
-    def weigh(self, network: np.ndarray, descriptors: dict[str, np.ndarray]) -> np.ndarray:
-        """The calibrated evidence of all kinds of member, from the network's answers × samples × classes."""
-        logits = [network]
-        for committee in self.committees:
-            answers = committee.logits(descriptors[committee.descriptors])
-            logits.append(answers.repeat(len(network) // len(answers), axis=0))  # one for each draw
-        return self.calibration.evidence(np.stack(logits))
+    def score_batch(self, parts: Sequence[Part]) -> list[Scored]:
+        scored, waiting, values = [], dict[int, Prepared](), 0
+        for position, part in enumerate(parts):
+            try:
+                waiting[position] = self.prepare(sample := self.read(part))
+                scored.append(Scored(part, digest=digest_of(sample)))
+            except UnusableSample as error:
+                scored.append(Scored(part, error=str(error)))
+            # A long recording has many windows, and does not wait for the others.
+            values += waiting[position].arrays[PICTURES].size if position in waiting else 0
+            if waiting and (len(scored) == len(parts) or values > JOB_VALUES):
+                for done, scores in zip(waiting, self.scores(list(waiting.values())), strict=True):
+                    scored[done] = replace(scored[done], scores=scores)
+                waiting, values = {}, 0
+        return scored
 
-    def decide(self, batches: Sequence[Scored]) -> Verdicts:
-        usable = [batch for batch in batches if len(batch.novelty)] or batches[:1]
-        out_of_range = self.indicators.out_of_range(np.concatenate([batch.indicators for batch in usable]))
-        doubts = np.array([doubt for batch in usable for doubt in batch.doubts], str)
-        doubts = np.where(doubts != "", doubts, out_of_range)
-        outliers = self.novelty.judge(np.concatenate([batch.novelty for batch in usable]), doubts)
-        return self.policy.decide(np.concatenate([batch.evidence for batch in usable], 1), outliers)
+    def scores(self, batch: Sequence[Prepared]) -> list[Scores]:
+        batch = encoded(self.network, batch)
+        return [
+            Scores(
+                evidence,
+                self.novelty.score(one.arrays[PATCHES], one.arrays["levels"]),
+                one.indicators,
+                one.doubt,
+            )
+            for one, evidence in zip(batch, self.ensemble.evidence(batch).swapaxes(0, 1), strict=True)
+        ]
 
-    def rows(self, scored: Scored, monitor: Monitor) -> Iterator[dict[str, Any]]:
-        verdicts = self.decide([scored])
-        monitor.see(scored.indicators, verdicts.label)
+    def decide(self, scores: Sequence[Scores]) -> Verdicts:
+        out_of_range = self.indicators.out_of_range(np.array([one.indicators for one in scores]))
+        doubts = np.array([one.doubt or other for one, other in zip(scores, out_of_range, strict=True)])
+        outliers = self.novelty.judge(np.array([one.novelty for one in scores]), doubts)
+        return self.policy.decide(np.stack([one.evidence for one in scores], 1), outliers)
+
+    def rows(self, batch: Sequence[Scored], monitor: Monitor) -> Iterator[Row]:
+        judged = self._judged([one.scores for one in batch if one.scores], monitor)
+        blank = {name: "" if name in TEXT_COLUMNS else None for name in self.columns}
+        for one in batch:
+            row = next(judged) if one.scores else {"decision": "review", "reason": "could not be judged"}
+            if one.scores and monitor.repeats(one.part.name, one.digest):
+                row |= {"decision": "review", "reason": FROZEN}
+            yield blank | row | {"path": one.part.name, "model_id": self.model_id, "error": one.error}
+
+    def _judged(self, scores: Sequence[Scores], monitor: Monitor) -> Iterator[Row]:
+        verdicts = self.decide(scores)
+        monitor.see(np.array([one.indicators for one in scores]), verdicts.label)
         plain = ("decision", "reason", "p_fault", "uncertainty", "disagreement", "novelty")
         columns = {name: getattr(verdicts, name).tolist() for name in plain}
         columns |= dict(zip(self._class_columns, verdicts.probabilities.T.tolist(), strict=True))
         columns["label"] = [self.classes.names[label] for label in verdicts.label]
-        judged = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
-        digests = iter(scored.digests)
-        blank = {name: "" if name in TEXT_COLUMNS else None for name in self.columns}
-        for name, error in zip(scored.names, scored.errors, strict=True):
-            row = {"decision": "review", "reason": "could not be judged"} if error else next(judged)
-            if not error and monitor.repeats(name, next(digests)):
-                row |= {"decision": "review", "reason": FROZEN}
-            yield blank | row | {"path": name, "model_id": self.model_id, "error": error}
+        yield from (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
 
-    def reading_of(self, source: Source) -> Data:
-        """An array cannot state a rate, so it is taken to be at the model's."""
-        if isinstance(source, Path | Span) or self.reading.rate_hz:
-            return self.reading
-        return self.reading.model_copy(update={"rate_hz": getattr(self.preparation, "rate_hz", None)})
-
-    def in_torch(self) -> "Model":
-        """The same model without ONNX, on a GPU if there is one. Rounding otherwise gives it another id."""
-        name = (
-            digest([self.model_id, "torch"])[:12] if getattr(self.network, "int8", False) else self.model_id
+    def _is_one(self, inputs: Any) -> bool:
+        """Whether this is one sample's numbers, and not a list or stack of samples."""
+        if hasattr(inputs, "iloc"):
+            return inputs.ndim == 2 or inputs.dtype.kind in "iuf"
+        return (
+            isinstance(inputs, np.ndarray) and inputs.dtype.kind in "iuf" and self.preparation.is_one(inputs)
         )
-        network: Any = getattr(self.network, "in_torch", self.network)
-        return replace(
-            self, network=network.on(self.about["config"]["training"]["device"]), evidence=None, model_id=name
-        )
-
-    def _batches(
-        self, inputs: Iterable[tuple[str, Source]]
-    ) -> Iterator[tuple[list[Prepared], dict[str, Any]]]:
-        waiting = iter(inputs)
-        while True:
-            names, sources, errors, batch, size = [], [], [], [], 0
-            for name, source in waiting:
-                names.append(name)
-                sources.append(source)
-                try:
-                    most = getattr(self.preparation, "most_values", MAX_VALUES)
-                    batch.append(self.prepare(read(source, self.reading_of(source), most)))
-                    errors.append("")
-                    size += batch[-1].pictures.nbytes
-                except UnusableSample as error:
-                    errors.append(str(error))
-                if len(names) == BATCH_SAMPLES or size >= BATCH_BYTES:
-                    break
-            if not names:
-                return
-            yield batch, {"names": names, "sources": sources, "errors": errors}
 
     @property
     def _class_columns(self) -> list[str]:
         return [f"p_class_{name}" for name in self.classes.names]
-
-    def _parts(self) -> list[tuple[str, Any]]:
-        roles = (
-            "classes",
-            "preparation",
-            "network",
-            "calibration",
-            "policy",
-            "novelty",
-            "indicators",
-            "reading",
-        )
-        parts = [(role, getattr(self, role)) for role in roles] + [("committee", c) for c in self.committees]
-        return parts + [(role, part) for role in ("evidence", "learned") if (part := getattr(self, role))]
-
-
-@cache
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController()  # finding them takes longer than judging a sample

@@ -3,13 +3,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from faultwise.members.fitting import shrunk_discriminants
 from sklearn.covariance import empirical_covariance
 
 import faultwise
 from faultwise.config.sources import configure
 from faultwise.errors import UnusableSample
 from faultwise.formats.recording import Recording
-from faultwise.members.fitting import shrunk_discriminants
 from faultwise.sensors.signal import convolutions, descriptors
 from faultwise.sensors.signal.augmentation import noise_floor
 from faultwise.sensors.signal.preparation import SignalPreparation

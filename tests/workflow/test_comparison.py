@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from faultwise.decision import metrics
-from faultwise.workflow.studies.comparison import Answers, Scoring, difference
+from faultwise.workflow.studies.comparison import ArmLogits, Scoring, difference
 
 LABELS = (np.arange(300) % 7 == 0).astype(int)
 SCORING = Scoring(LABELS, np.arange(300) // 10, np.arange(300) // 60, True)
@@ -16,7 +16,7 @@ def arms(rng, loss=0.0, together=True):
     def arm(separation):
         skill, offset = rng.normal(0, 0.3, (2, 3, 5))[..., SCORING.folds]
         margins = (separation + skill) * LABELS + offset + shared + rng.normal(0, 0.4, (3, 300))
-        return Answers(np.stack([0 * margins, margins], -1)[:, None], "mean-logit", together)
+        return ArmLogits(np.stack([0 * margins, margins], -1)[:, None], "mean-logit", together)
 
     return arm(2 - loss), arm(2)
 

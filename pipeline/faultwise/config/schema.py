@@ -103,6 +103,8 @@ class Training(Section):
 class Ensemble(Section):
     members: int = Field(default=5, ge=1, le=50)
     descriptors: bool = True
+    without: Names = []  # kinds of member
+    trial: bool = True  # on recordings, fine-tune the network only if a cheap trial shows a gain
     bagging: bool = False
     snapshots: int = Field(default=1, ge=1, le=8)
     combine: Annotated[Literal["mean-logit", "mean-probability", "median", "vote"], AnyCase] = "mean-logit"

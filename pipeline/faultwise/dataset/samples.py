@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 
 import numpy as np
 
@@ -80,6 +81,11 @@ class Samples:
     def reference(self) -> np.ndarray:
         """Which samples count as usual: the good parts or, without any, all."""
         return (self.labels == 0) | (not self.classes.has_good)
+
+    def each_class_in_turn(self) -> list[int]:
+        """The rows, in an order whose start holds every class."""
+        by_class = [np.flatnonzero(self.labels == label).tolist() for label in range(len(self.classes))]
+        return [row for turn in zip_longest(*by_class) for row in turn if row is not None]
 
     def without(self, rows: np.ndarray, reason: str) -> "Samples":
         kept = np.delete(np.arange(len(self)), rows)

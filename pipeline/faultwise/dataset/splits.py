@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.model_selection import StratifiedGroupKFold
 
 from faultwise.errors import InputError
 
@@ -18,6 +17,10 @@ ATTEMPTS = 20
 class Fold:
     fit: np.ndarray
     held: np.ndarray
+    seed: int = 0  # of the members that learn from it
+
+    def among(self, chosen: np.ndarray) -> "Fold":
+        return Fold(self.fit[chosen[self.fit]], self.held[chosen[self.held]], self.seed)
 
 
 def held_rows(folds: Sequence[Fold]) -> np.ndarray:
@@ -25,8 +28,15 @@ def held_rows(folds: Sequence[Fold]) -> np.ndarray:
     return np.concatenate([fold.held for fold in folds])
 
 
+def holders(folds: Sequence[Fold]) -> np.ndarray:
+    """In that order, the fold that held each sample out."""
+    return np.repeat(np.arange(len(folds)), [len(fold.held) for fold in folds])
+
+
 def split(labels: np.ndarray, groups: np.ndarray, names: list[str], members: int, seed: int) -> list[Fold]:
     """Stratified folds that keep groups whole. There are fewer than `members` if a class is scarce."""
+    from sklearn.model_selection import StratifiedGroupKFold  # slow to import, and prediction does without it
+
     spread = [len(np.unique(groups[labels == label])) for label in range(len(names))]
     _check_enough(np.bincount(labels, minlength=len(names)), spread, names)
     wanted = members if members > 1 else SINGLE_MEMBER_FOLDS
@@ -40,11 +50,17 @@ def split(labels: np.ndarray, groups: np.ndarray, names: list[str], members: int
         folds = folds[:members]
         every_class = [held_rows(folds), *(fold.fit for fold in folds)]
         if len(folds[-1].held) and all(len(np.unique(labels[rows])) == len(names) for rows in every_class):
-            return folds
+            return seeded(folds, seed)
     raise InputError(
         "The groups cannot be split so that every class is both learned and held out. "
         f"Add groups of {names[int(np.argmin(spread))]}, or use more members."
     )
+
+
+def seeded(folds: Sequence[Fold], seed: int, repeat: int = 0) -> list[Fold]:
+    """The seeds are unrelated to those of the next seed, as seed + 1, seed + 2 would not be."""
+    seeds = np.random.default_rng(seed).integers(2**31, size=(repeat + 1, len(folds)))[-1].tolist()
+    return [Fold(fold.fit, fold.held, one) for fold, one in zip(folds, seeds, strict=True)]
 
 
 def _check_enough(counts: np.ndarray, spread: list[int], names: list[str]) -> None:

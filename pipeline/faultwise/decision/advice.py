@@ -5,13 +5,15 @@ WIDE_GAP, GOOD_ENOUGH = 0.07, 0.95
 
 def advise(epochs: list[dict[str, float]], kept: int, whole: float, augmented: bool) -> str:
     """From the network's own learning curves. `whole` is the model's balanced accuracy on held-out parts."""
-    training, held_out = epochs[-1]["train_accuracy"], epochs[-1]["held_out_accuracy"]
-    seen = f"The network gets {training:.0%} right on what it trained on and {held_out:.0%} on held-out parts"
     if whole >= GOOD_ENOUGH:
         return (
             f"The model gets {whole:.0%} right on held-out parts. Tuning has little left to gain: "
             "check it on parts from another day or line."
         )
+    if not epochs:
+        return f"The model gets {whole:.0%} right on held-out parts. Check the labels, and add parts."
+    training, held_out = epochs[-1]["train_accuracy"], epochs[-1]["held_out_accuracy"]
+    seen = f"The network gets {training:.0%} right on what it trained on and {held_out:.0%} on held-out parts"
     if training - held_out >= WIDE_GAP:
         declare = "" if augmented else "declare the part's symmetry or tolerances under `physics`, or "
         return (

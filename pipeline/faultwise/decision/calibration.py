@@ -60,11 +60,18 @@ class Calibration:
             gradient = np.r_[np.tensordot(inputs, error, 2), error.sum(0)]
             return values @ penalty @ values / 2 - (targets * log_p).sum(), gradient + penalty @ values
 
-        # The first kind keeps a trace of weight, so that scores rank even where nothing was learned.
-        bounds = [(1e-3, None)] + [(0, None)] * (kinds - 1) + [(None, None)] * classes
+        # The best kind keeps a trace of weight, so that scores rank even where nothing was learned.
+        bounds = [(1e-3 * (kind == errors.argmin()), None) for kind in range(kinds)] + [
+            (None, None)
+        ] * classes
         best = minimize(loss, np.r_[np.ones(kinds) / kinds, np.zeros(classes)], jac=True, bounds=bounds).x
         return cls((best[:kinds] / spread).tolist(), best[kinds:].tolist(), shares.tolist())
 
     def evidence(self, logits: np.ndarray) -> np.ndarray:
         """From kinds × … × classes to logits for a world in which all classes are equally common."""
         return np.tensordot(self.weights, logits, 1) + self.bias
+
+    def shares(self, logits: np.ndarray) -> np.ndarray:
+        """Each kind's share of the evidence."""
+        sizes = np.multiply(self.weights, (logits - logits.mean(-1, keepdims=True)).std((1, 2))) + 1e-12
+        return sizes / sizes.sum()

@@ -47,7 +47,7 @@ class Indicators:
     group_size: float
     has_good: bool
     # The shifts down and up that keep the limit on escapes: of a level, and of a ratio's logarithm.
-    harmless: Sequence[Sequence[float]] = ((-0.3, 0.3), (-0.15, 0.15))
+    harmless: Sequence[Sequence[float]] = ((0, 0), (0, 0))
 
     @classmethod
     def fit(

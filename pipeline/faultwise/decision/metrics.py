@@ -8,7 +8,6 @@ import numpy as np
 from scipy import special
 
 from faultwise.dataset.classes import Classes
-from faultwise.decision.calibration import Calibration
 from faultwise.decision.policy import Policy, Verdicts, fault_score
 from faultwise.decision.thresholds import effective_count
 from faultwise.ranking import Statistic, auroc, average_precision, macro_auroc
@@ -143,15 +142,3 @@ def calibration_error(probability: np.ndarray, happened: np.ndarray) -> Statisti
 
 def probability_bins(probability: np.ndarray) -> np.ndarray:
     return np.minimum(probability * BINS, BINS - 1).astype(int)
-
-
-def contributions(
-    out_of_fold: dict[str, np.ndarray], calibration: Calibration, labels: np.ndarray
-) -> list[dict[str, Any]]:
-    """For each kind of member, its share of the ensemble's evidence and how it does alone."""
-    spreads = [np.std(logits - logits.mean(1, keepdims=True)) for logits in out_of_fold.values()]
-    shares = np.multiply(calibration.weights, spreads) + 1e-12
-    return [
-        {"members": name, "share": float(share), "auroc": macro_auroc(logits, labels)(np.ones(len(labels)))}
-        for (name, logits), share in zip(out_of_fold.items(), shares / shares.sum(), strict=True)
-    ]

@@ -64,7 +64,7 @@ class Novelty:
     spread: np.ndarray
     scores: np.ndarray  # of all held-out samples, sorted
     limit: float
-    far: float = 3.0  # for models that were stored without it
+    far: float
 
     @classmethod
     def fit(

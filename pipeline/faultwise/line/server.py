@@ -24,7 +24,6 @@ from faultwise.dataset.inputs import cut_logs
 from faultwise.dataset.part import Part
 from faultwise.decision.monitor import Monitor, Row, held
 from faultwise.errors import InputError
-from faultwise.formats.reading import Source
 from faultwise.model import Model
 from faultwise.reports.batch import drawn
 from faultwise.reports.pages import render
@@ -47,14 +46,14 @@ class Judge:
             rows = [row for scored in batches for row in self.model.rows(scored, self.monitor)]
             drift = self.monitor.drift()
             rows, self.drift = [held(row, drift) for row in rows], str(drift)
-            sources = (source for scored in batches for source in scored.sources)
-            for row, source in zip(rows[: MOST_HEATMAPS * heatmaps], sources, strict=False):
-                row |= {} if row["error"] else self._heatmap(row, source)
+            parts = (one.part for scored in batches for one in scored)
+            for row, part in zip(rows[: MOST_HEATMAPS * heatmaps], parts, strict=False):
+                row |= {} if row["error"] else self._heatmap(row, part)
         return rows
 
-    def _heatmap(self, row: Row, source: Source) -> Row:
+    def _heatmap(self, row: Row, part: Part) -> Row:
         try:
-            return {"heatmap": base64.b64encode(drawn(self.model, row, source)).decode()}
+            return {"heatmap": base64.b64encode(drawn(self.model, row, part)).decode()}
         except InputError as error:  # without torch, the decision still stands
             return {"heatmap_error": str(error)}
 

@@ -15,7 +15,6 @@ from matplotlib.ticker import MaxNLocator
 from faultwise.dataset.samples import Samples
 from faultwise.decision.metrics import line_weights, probability_bins
 from faultwise.decision.policy import Policy, fault_score
-from faultwise.members.network.training.loop import History
 from faultwise.sensors.interface import Augmentation
 from faultwise.workflow.evaluate import Assessment
 
@@ -42,15 +41,13 @@ def png(draw: Callable[P, Figure]) -> Callable[P, bytes]:
 
 
 @png
-def learning_curves(history: History) -> Figure:
+def learning_curves(history: list[dict[str, float]], kept: int) -> Figure:
     figure = Figure((9, 3.4))
-    epochs = np.arange(1, len(history.epochs) + 1)
+    epochs = np.arange(1, len(history) + 1)
     for axes, name in zip(figure.subplots(1, 2), ("loss", "accuracy"), strict=True):
         for part, label, colour in (("train", "training", GREY), ("held_out", "held out", GOOD)):
-            axes.plot(
-                epochs, [one[f"{part}_{name}"] for one in history.epochs], ".-", color=colour, label=label
-            )
-        axes.axvline(history.kept, color=FAULT, linestyle=":", label="epoch kept")
+            axes.plot(epochs, [one[f"{part}_{name}"] for one in history], ".-", color=colour, label=label)
+        axes.axvline(kept, color=FAULT, linestyle=":", label="epoch kept")
         axes.set(xlabel="epoch", ylabel=f"class-balanced {name}")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.legend()
@@ -129,7 +126,7 @@ def augmentation(samples: Samples, applied: Augmentation, views: int) -> Figure:
     indices = np.unique(samples.labels, return_index=True)[1][:4]
     count = int(min(views, applied.variants, 4))
     pictures = np.array(
-        [[applied.pictures(samples[i], i, view)[0] for view in range(count)] for i in indices]
+        [[view[0] for view in applied.pictures(samples[i], i, range(count))] for i in indices]
     )
     low, high = np.quantile(pictures[:, 0], [0.005, 0.999])
     stated = [f"{name}: {text}" for name, text in applied.assumptions.items()] if count > 1 else []

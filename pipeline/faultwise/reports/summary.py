@@ -8,20 +8,20 @@ from faultwise.reports.wording import contribution_rows, figure_rows, measured, 
 
 
 def print_training(model: Model, out: Path, terminal: Terminal) -> None:
-    about, stated = model.about, promises(model)
+    card, stated = model.card, promises(model)
     for sentence in stated["withdrawn"]:
         terminal.note(sentence)
-    terminal.table(figure_rows(measured(about)))
-    terminal.table(contribution_rows(about))
+    terminal.table(figure_rows(measured(card)))
+    terminal.table(contribution_rows(card))
     for sentence in stated["limits"]:
         terminal.note(sentence)
-    terminal.note(about["advice"])
-    if about["config"]["training"]["l1"]:
-        terminal.note(f"With the L1 penalty, {about['sparsity']:.1%} of the members' weights are near zero.")
-    if about["simulated"]:
-        terminal.note("The data is simulated: these figures say nothing about real parts.")
-    if about["left_out"]:
-        terminal.note(f"{len(about['left_out'])} files were left out. They are named above.")
+    terminal.note(card.advice)
+    if card.config.training.l1:
+        terminal.note(f"With the L1 penalty, {card.sparsity:.1%} of the members' weights are near zero.")
+    if card.simulated:
+        terminal.note("The data is simulated: these figures say nothing card real parts.")
+    if card.left_out:
+        terminal.note(f"{len(card.left_out)} files were left out. They are named above.")
     folder = f'"{out}"' if " " in str(out) else out
     terminal.note(
         f"\nSaved model {model.model_id} in {out}. Next:\n"

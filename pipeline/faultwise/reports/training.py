@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
+from faultwise.dataset.splits import held_rows, holders
 from faultwise.decision.policy import fault_score
 from faultwise.reports.heatmaps import heatmap
 from faultwise.reports.pages import render
@@ -18,12 +19,12 @@ DOUBT_COLUMNS = ["path", "label", "likelier_label", "p_label"]
 
 def doubtful_labels(trained: Trained) -> list[dict[str, Any]]:
     """Labels that the member that held them out finds less likely than another, the least likely first."""
-    held_out, samples = trained.held_out, trained.samples
-    logits = _as_in_training(trained)
+    held_out, samples = trained.held_out, trained.prepared.samples
+    logits, rows = _as_in_training(trained), held_rows(trained.folds)
     given = softmax(logits, axis=1)[np.arange(len(logits)), held_out.labels]
     return [
         {
-            "path": samples.entries[trained.held[position][0]].name,
+            "path": samples.entries[rows[position]].name,
             "label": samples.classes.names[held_out.labels[position]],
             "likelier_label": samples.classes.names[logits[position].argmax()],
             "p_label": float(given[position]),
@@ -49,8 +50,8 @@ def per_thousand(figures: dict[str, Any]) -> dict[str, dict[str, float]]:
 
 
 def training_report(trained: Trained, plots: dict[str, bytes], doubtful: list[dict[str, Any]]) -> bytes:
-    model, about, held_out = trained.model, trained.model.about, trained.held_out
-    figures, has_good = about["cross_validated"], model.classes.has_good
+    model, card, held_out = trained.model, trained.model.card, trained.held_out
+    figures, has_good = card.cross_validated, model.classes.has_good
     if has_good:
         likeliest = _as_in_training(trained).argmax(1)
         score = fault_score(held_out.verdicts.evidence, np.array(model.policy.prior))
@@ -66,13 +67,13 @@ def training_report(trained: Trained, plots: dict[str, bytes], doubtful: list[di
         "training.html",
         title=f"Model {model.model_id}",
         **promises(model),
-        about=about,
-        origin=trained.samples.listing.origin,
+        about=card,
+        origin=trained.prepared.samples.listing.origin,
         preparation=model.preparation.summary(),
         defect_rate=1 - model.policy.prior[0] if has_good else None,
         outcome=per_thousand(figures),
-        figures=figure_rows(measured(about)),
-        contributions=contribution_rows(about),
+        figures=figure_rows(measured(card)),
+        contributions=contribution_rows(card),
         plots=plots,
         misses=[_drawn(trained, position) for position in misses],
         doubted=[_drawn(trained, position) for position in doubted],
@@ -83,12 +84,13 @@ def training_report(trained: Trained, plots: dict[str, bytes], doubtful: list[di
 
 def _as_in_training(trained: Trained) -> np.ndarray:
     """Held-out logits at the training set's own class shares, whatever the line's are."""
-    return trained.held_out.verdicts.evidence + np.log(trained.model.calibration.prior)
+    return trained.held_out.verdicts.evidence + np.log(trained.model.ensemble.calibration.prior)
 
 
 def _drawn(trained: Trained, position: int) -> bytes:
-    samples, (row, member) = trained.samples, trained.held[position]
+    samples = trained.prepared.samples
+    row, fold = held_rows(trained.folds)[position], holders(trained.folds)[position]
     label, guess = samples.labels[row], int(_as_in_training(trained)[position].argmax())
     names = samples.classes.names
     title = f"{samples.entries[row].name}: labelled {names[label]}, likelier {names[guess]}"
-    return heatmap(samples[row], explain(trained.model, samples[row], guess, member), title)
+    return heatmap(samples[row], explain(trained.model, samples[row], guess, fold), title)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from faultwise.card import ModelCard
 from faultwise.decision.policy import LIMITED, Policy, shortfall
 from faultwise.model import Model
 
@@ -38,13 +39,13 @@ def figure_rows(columns: Mapping[str, Mapping[str, Any]]) -> list[list[str]]:
     return [header, *(row for row in rows if any(row[1:]))]
 
 
-def limit_sentences(policy: Policy, about: Mapping[str, Any]) -> list[str]:
+def limit_sentences(policy: Policy, card: ModelCard) -> list[str]:
     """The limits that the model states. Those that its test set contradicted are not among them."""
     if not policy.limits:
         return ["Every class is a fault, so no part passes and no limit on escapes applies."]
-    sentences, asked = [], about["config"]["decision"]
+    sentences, asked = [], card.config.decision.model_dump()
     for key, limit in policy.limits.items():
-        if key not in about.get("test", {}).get("contradicted", ()):
+        if key not in card.contradicted:
             claim = f"at most {_rounded_up(limit.rate)} of {LIMITED[key]} {FATES[key]}."
             short = shortfall(limit, asked[key], policy.confidence, LIMITED[key]) * (limit.rate > asked[key])
             sentences.append(f"With {100 * policy.confidence:g}% confidence, {claim} {short}".strip())
@@ -70,9 +71,9 @@ def withdrawals(policy: Policy, figures: Mapping[str, Any]) -> list[str]:
 def promises(model: Model) -> dict[str, Any]:
     """What every page says of the model."""
     return {
-        "simulated": model.about["simulated"],
-        "withdrawn": withdrawals(model.policy, model.about.get("test", {})),
-        "limits": limit_sentences(model.policy, model.about),
+        "simulated": model.card.simulated,
+        "withdrawn": withdrawals(model.policy, model.card.test or {}),
+        "limits": limit_sentences(model.policy, model.card),
     }
 
 
@@ -80,15 +81,11 @@ def _rounded_up(rate: float) -> str:
     return f"{math.ceil(round(rate * 1000, 6)) / 10:g}%"
 
 
-def measured(about: Mapping[str, Any]) -> dict[str, Any]:
+def measured(card: ModelCard) -> dict[str, Any]:
     """A model's sets of figures, by title."""
-    return {
-        title: about[key]
-        for key, title in (("cross_validated", "Cross-validated"), ("test", "Test"))
-        if key in about
-    }
+    return {"Cross-validated": card.cross_validated} | ({"Test": card.test} if card.test else {})
 
 
-def contribution_rows(about: Mapping[str, Any]) -> list[list[str]]:
-    kinds = [[one["members"], f"{one['share']:.0%}", f"{one['auroc']:.3f}"] for one in about["contributions"]]
+def contribution_rows(card: ModelCard) -> list[list[str]]:
+    kinds = [[one.members, f"{one.share:.0%}", f"{one.auroc:.3f}"] for one in card.contributions]
     return [["Members", "Share of the evidence", "AUROC alone"], *kinds]

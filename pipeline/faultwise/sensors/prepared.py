@@ -14,3 +14,6 @@ class Prepared:
     arrays: dict[str, np.ndarray]
     indicators: np.ndarray  # a few plain measurements, which show a blank, dead or drifting sensor
     doubt: str = ""  # why it goes to review whatever its scores
+
+    def __or__(self, arrays: dict[str, np.ndarray]) -> "Prepared":
+        return Prepared(self.arrays | arrays, self.indicators, self.doubt)

@@ -1,8 +1,7 @@
-"""The model folder: a JSON manifest of typed parts, their arrays in safetensors, and ONNX graphs."""
+"""The model folder's files: a JSON manifest of components, their arrays in safetensors, and ONNX graphs."""
 
 import hashlib
 import json
-import pkgutil
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
@@ -21,35 +20,26 @@ FORMAT, VERSION = "faultwise-model", 3
 MANIFEST = "manifest.json"
 # What a save that was killed before its manifest arrived can leave in an empty folder.
 LEFTOVER = re.compile(r"\..+\.draft|[\w-]+-[0-9a-f]{12}\.(safetensors|onnx)")
-# By name, so that a model imports only what it uses. A manifest can name nothing outside this table.
-PART_TYPES = {
-    "reading": "faultwise.config.schema:Data",
-    "classes": "faultwise.dataset.classes:Classes",
-    "image-preparation": "faultwise.sensors.image.preparation:ImagePreparation",
-    "signal-preparation": "faultwise.sensors.signal.preparation:SignalPreparation",
-    "network": "faultwise.members.network.layers:Network",
-    "compiled-network": "faultwise.members.network.runtime:CompiledNetwork",
-    "compiled-evidence": "faultwise.members.network.runtime:CompiledEvidence",
-    "forests": "faultwise.members.trees:Forests",
-    "linear": "faultwise.members.linear:Linear",
-    "calibration": "faultwise.decision.calibration:Calibration",
-    "novelty": "faultwise.decision.novelty:Novelty",
-    "indicators": "faultwise.decision.drift:Indicators",
-    "training-set": "faultwise.decision.selection:TrainingSet",
-    "policy": "faultwise.decision.policy:Policy",
-}
+
+
+@dataclass(frozen=True)
+class Component:
+    role: str
+    type: str
+    state: dict[str, Any]  # arrays, values that JSON can hold, and perhaps a `graph`
 
 
 @dataclass(frozen=True)
 class Stored:
     model_id: str
-    parts: list[tuple[str, Any]]  # role and part
+    components: list[Component]
     about: dict[str, Any]
-    attachments: dict[str, bytes]  # by file name. Prediction needs none of them.
+    attachments: dict[str, bytes]
+    version: int = VERSION
 
 
-def fingerprint(parts: list[tuple[str, Any]]) -> str:
-    return _checksum(*_pack(parts))[:12]
+def fingerprint(components: list[Component]) -> str:
+    return _checksum(*_pack(components))[:12]
 
 
 def check_writable(folder: Path) -> None:
@@ -70,18 +60,9 @@ def check_writable(folder: Path) -> None:
         raise InputError(f"{folder} cannot be made, because {parent} is a file. Choose another --out.")
 
 
-def check_exportable(folder: Path) -> None:
-    check_writable(folder)
-    earlier = _own_manifest(folder)
-    if earlier and not any(part["type"] == "compiled-evidence" for part in earlier.get("parts", ())):
-        raise InputError(
-            f"{folder} holds a trained model, which an export never replaces. Choose another --out."
-        )
-
-
 def save(folder: Path, stored: Stored) -> None:
     check_writable(folder)
-    described, weights, graphs = _pack(stored.parts)
+    described, weights, graphs = _pack(stored.components)
     needed = {f"weights-{_checksum(described, weights, graphs)[:12]}.safetensors": weights, **graphs}
     digests = {name: hashlib.sha256(content).hexdigest() for name, content in stored.attachments.items()}
     manifest = {"format": FORMAT, "format_version": VERSION, "model_id": stored.model_id}
@@ -114,12 +95,11 @@ def load(folder: Path) -> Stored:
                 "since it was saved. Copy the folder again, or train again."
             )
         arrays = safetensors.numpy.load(weights)
-        parts = [
-            (part["role"], _unpack(i, part, arrays, graphs, folder))
-            for i, part in enumerate(manifest["parts"])
-        ]
+        components = [_unpack(i, part, arrays, graphs) for i, part in enumerate(manifest["parts"])]
         attachments = {name: files[name] for name in others if name in files.keys() - graphs}
-        return Stored(manifest["model_id"], parts, manifest["about"], attachments)
+        return Stored(
+            manifest["model_id"], components, manifest["about"], attachments, manifest["format_version"]
+        )
     except (KeyError, TypeError) as error:
         raise InputError(
             f"{folder} is damaged ({error!r}). Copy the folder again, or train again."
@@ -155,7 +135,7 @@ def _clear_attachments(folder: Path, earlier: dict[str, Any], coming: dict[str, 
     for entry in _listed(folder, earlier):
         if entry.name in digests and digests[entry.name] != digest_of(entry):
             set_aside(entry)
-        elif not LEFTOVER.fullmatch(entry.name):
+        elif entry.name in digests or not LEFTOVER.fullmatch(entry.name):
             entry.unlink()
     for name in coming:
         set_aside(folder / name)
@@ -233,17 +213,15 @@ def _own_manifest(folder: Path) -> dict[str, Any] | None:
     return manifest if isinstance(manifest, dict) and manifest.get("format") == FORMAT else None
 
 
-def _pack(parts: list[tuple[str, Any]]) -> tuple[list[dict[str, Any]], bytes, dict[str, bytes]]:
-    types = {location: name for name, location in PART_TYPES.items()}
+def _pack(components: list[Component]) -> tuple[list[dict[str, Any]], bytes, dict[str, bytes]]:
     described, graphs = [], {}
     arrays: dict[str, np.ndarray] = {}
-    for index, (role, part) in enumerate(parts):
-        state = dict(part.state() if hasattr(part, "state") else vars(part))
+    for index, component in enumerate(components):
+        role, state = component.role, dict(component.state)
         graph = state.pop("graph", None)
         settings = {key: value for key, value in state.items() if not isinstance(value, np.ndarray)}
         arrays |= {f"{index}/{key}": np.array(state[key], order="C") for key in state.keys() - settings}
-        kind = types[f"{type(part).__module__}:{type(part).__name__}"]
-        described.append({"role": role, "type": kind, "settings": settings})
+        described.append({"role": role, "type": component.type, "settings": settings})
         if graph:
             described[-1]["graph"] = name = f"{role}-{hashlib.sha256(graph).hexdigest()[:12]}.onnx"
             graphs[name] = graph
@@ -251,14 +229,12 @@ def _pack(parts: list[tuple[str, Any]]) -> tuple[list[dict[str, Any]], bytes, di
 
 
 def _unpack(
-    index: int, part: dict[str, Any], arrays: dict[str, np.ndarray], graphs: dict[str, bytes], folder: Path
-) -> Any:
-    if part["type"] not in PART_TYPES:
-        raise InputError(f"{folder} has a part of the newer type {part['type']}. Upgrade faultwise.")
-    kind, prefix = pkgutil.resolve_name(PART_TYPES[part["type"]]), f"{index}/"
+    index: int, part: dict[str, Any], arrays: dict[str, np.ndarray], graphs: dict[str, bytes]
+) -> Component:
+    prefix = f"{index}/"
     own = {key.removeprefix(prefix): array for key, array in arrays.items() if key.startswith(prefix)}
     graph = {"graph": graphs[part["graph"]]} if "graph" in part else {}
-    return getattr(kind, "restore", kind)(**part["settings"], **own, **graph)
+    return Component(part["role"], part["type"], part["settings"] | own | graph)
 
 
 def _checksum(described: object, weights: bytes, graphs: dict[str, bytes]) -> str:

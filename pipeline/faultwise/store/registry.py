@@ -4,10 +4,10 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from faultwise import __version__
 from faultwise.errors import InputError
 from faultwise.model import Model
 from faultwise.store import runs as store
@@ -17,9 +17,9 @@ def save_pyfunc(model: Model, folder: Path, run_id: str) -> None:
     """The model folder itself, with a file that tells MLflow which module loads it."""
     model.save(folder)
     described = store.mlflow().models.Model(artifact_path=folder.name, run_id=run_id)
-    store.mlflow().pyfunc.add_to_model(described, loader_module=__name__)
+    store.mlflow().pyfunc.add_to_model(described, loader_module="faultwise.outputs.pyfunc")
     described.save(folder / "MLmodel")
-    (folder / "requirements.txt").write_text(f"faultwise=={__version__}\n", encoding="utf-8")
+    (folder / "requirements.txt").write_text(f"faultwise=={version('faultwise')}\n", encoding="utf-8")
 
 
 def load_uri(uri: str) -> Model:
@@ -52,14 +52,9 @@ def _environment(**values: str) -> Iterator[None]:
         os.environ.update(before)
 
 
-class _Predictor:
-    def __init__(self, model: Model) -> None:
-        self.model = model
+class Predictor:
+    def __init__(self, folder: str) -> None:
+        self.model = Model.load(folder)
 
     def predict(self, model_input: Any, params: Any = None) -> Any:
         return self.model.predict(model_input)
-
-
-def _load_pyfunc(folder: str) -> _Predictor:
-    """MLflow calls this by name."""
-    return _Predictor(Model.load(folder))

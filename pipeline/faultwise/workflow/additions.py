@@ -36,11 +36,12 @@ def recorded(samples: Samples, additions: Additions) -> str:
 
 def examine(samples: Samples, earlier: Iterable[Earlier], settings: Decision, tracker: Tracker) -> Additions:
     digests, notes = digests_of(samples), []
-    chosen = np.array([entry.digest[:DIGITS] in set(settings.selected_parts) for entry in samples.entries])
+    chosen = np.isin([entry.digest[:DIGITS] for entry in samples.entries], settings.selected_parts)
     held = [(np.isin(known, digests).sum(), len(known), load) for known, load in earlier]
-    held = [entry for entry in held if entry[0] >= HELD * entry[1]]
+    held = [entry for entry in held if entry[0] > HELD * entry[1]]
     # The fullest one, since additions that an earlier training found fair must stay so.
-    if held and (model := max(held, key=lambda entry: entry[0])[2]()).learned:
+    if held:
+        model = max(held, key=lambda entry: entry[0])[2]()
         chosen |= np.isin(digests, model.learned.digests[model.learned.selected])
         added = np.flatnonzero(~np.isin(digests, model.learned.digests) & ~chosen)
         if len(added) and samples.classes.has_good and model.classes.has_good:
@@ -67,17 +68,16 @@ def examine(samples: Samples, earlier: Iterable[Earlier], settings: Decision, tr
 
 
 def _test(model: Model, samples: Samples, added: np.ndarray, tracker: Tracker) -> np.ndarray:
-    assert model.learned
     fault, rng = samples.labels[added] > 0, np.random.default_rng(0)
     rows = np.concatenate([rng.permutation(added[fault == side])[:MOST_SCORED] for side in (False, True)])
     inputs = [samples.entries[row].part for row in rows]
-    batches = list(model.score(tracker.steps(inputs, "Comparing with the earlier model")))
-    rows = rows[[not error for batch in batches for error in batch.errors]]
+    steps = tracker.steps(inputs, "Comparing with the earlier model")
+    scored = [one.scores for batch in model.score(steps) for one in batch]
+    rows = rows[[one is not None for one in scored]]
     if not len(rows):
         return np.zeros(len(added), bool)
-    members = np.concatenate([batch.evidence for batch in batches if len(batch.novelty)], 1)
     # One member for each part, as for the held-out ones. Their mean would have lighter tails.
-    evidence = members[np.arange(len(rows)) % len(members), np.arange(len(rows))]
+    evidence = np.array([one.evidence[i % len(one.evidence)] for i, one in enumerate(filter(None, scored))])
     scores, scored_fault = fault_score(evidence, np.array(model.policy.prior)), samples.labels[rows] > 0
     found = selected(model.learned, scores, scored_fault, samples.groups[rows])
     return np.isin(fault, scored_fault[found])

@@ -13,9 +13,10 @@ from urllib.parse import urlsplit
 
 from faultwise.dataset.part import Part
 from faultwise.errors import InputError
-from faultwise.model import BATCH_SAMPLES, Model, Scored
-from faultwise.streams import ahead, batched
+from faultwise.model import Model, Scored
+from faultwise.parallel import ahead, batched
 
+TASK_PARTS = 128
 RETRIES = 5  # of a task whose worker has died
 # Ray shows a machine's GPUs to the tasks that ask for none, and they would all crowd onto the first.
 NO_GPU: dict[str, Any] = {"runtime_env": {"env_vars": {"CUDA_VISIBLE_DEVICES": ""}}}
@@ -48,12 +49,12 @@ class Cluster:
         except self.ray.exceptions.RayError as error:
             raise ConnectionError(f"the Ray cluster failed: {str(error).partition('.')[0][:200]}") from error
 
-    def score(self, model: Model, inputs: Iterable[Part]) -> Iterator[Scored]:
+    def score(self, model: Model, inputs: Iterable[Part]) -> Iterator[list[Scored]]:
         """As `Model.score`. The workers read the files, so they must see them under the same paths."""
         with tempfile.TemporaryDirectory() as folder:
             replace(model, attachments={}).save(folder)
             shared = self.share(_restore, {file.name: file.read_bytes() for file in Path(folder).iterdir()})
-        parts = batched(inputs, BATCH_SAMPLES)
+        parts = batched(inputs, TASK_PARTS)
         for job in ahead((self.start(_score, shared, part, gpu=False) for part in parts), 2 * self.cores):
             yield from self.result(job)
 
@@ -126,5 +127,5 @@ def _restore(files: dict[str, bytes]) -> Model:
         return Model.load(folder)
 
 
-def _score(model: Model, inputs: list[Part]) -> list[Scored]:
+def _score(model: Model, inputs: list[Part]) -> list[list[Scored]]:
     return list(model.score(inputs))

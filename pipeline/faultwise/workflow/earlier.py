@@ -24,7 +24,8 @@ LATEST = 500  # runs
 
 def earlier_models(out: Path | None, tracked: bool, tracker: Tracker) -> Iterator[Earlier]:
     with suppress(InputError):
-        if out and (model := Model.load(out)).learned:
+        if out:
+            model = Model.load(out)
             yield model.learned.digests, lambda: model
     if tracked and (store.remote_uri() or (store.ROOT / store.DATABASE).exists()):
         try:

@@ -30,8 +30,8 @@ def assess(model: Model, listing: Listing, good: str | None, tracker: Tracker) -
     for note in listing.notes:
         tracker.note(note)
     inputs = tracker.steps(listing.parts, "Scoring", len(labels))
-    batches = list(model.score(inputs))
-    errors = np.array([error for batch in batches for error in batch.errors])
+    scored = [one for batch in model.score(inputs) for one in batch]
+    errors = np.array([one.error for one in scored])
     left_out = [
         {"path": listing.parts[row].name, "error": errors[row].item()} for row in np.flatnonzero(errors)
     ]
@@ -40,8 +40,8 @@ def assess(model: Model, listing: Listing, good: str | None, tracker: Tracker) -
         raise InputError(f"No sample in {listing.origin} can be used. {listing.parts[0].name}: {errors[0]}.")
     for file in left_out:
         tracker.note(f"Left out {file['path']}: {file['error']}.")
-    digests = as_numbers([digest for batch in batches for digest in batch.digests])
-    unseen = ~np.isin(digests, model.learned.digests if model.learned else [])
+    digests = as_numbers([scored[row].digest for row in usable])
+    unseen = ~np.isin(digests, model.learned.digests)
     if not unseen.any():
         raise InputError(
             f"The model was trained on every part in {listing.origin}, so figures there would flatter it. "
@@ -57,7 +57,7 @@ def assess(model: Model, listing: Listing, good: str | None, tracker: Tracker) -
     ):
         if listed:
             tracker.note(message)
-    verdicts = Verdicts(**{name: column[unseen] for name, column in vars(model.decide(batches)).items()})
+    verdicts = model.decide([scores for row in rows if (scores := scored[row].scores)])
     figures = measure(verdicts, labels[rows], encode_groups(listing)[rows], model.classes, model.policy)
     figures |= {"model_id": model.model_id, "left_out": left_out, "new_labels": new}
     return Assessment(verdicts, labels[rows], figures | {"training_parts": learned, "shared_groups": shared})
@@ -71,7 +71,7 @@ def group_digests(listing: Listing) -> np.ndarray:
 
 def _shared_groups(model: Model, listing: Listing, rows: np.ndarray) -> list[str]:
     groups = group_digests(listing)
-    if not (model.learned and listing.groups and len(groups)):
+    if not (len(groups)):
         return []
     return sorted(
         {listing.parts[row].group for row in rows[np.isin(groups[rows], model.learned.group_digests)]}

@@ -1,11 +1,15 @@
 """Where the evidence for a fault lies, and which members supplied it."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from faultwise.formats.reading import Sample
+from faultwise.members.interface import EVERY_FOLD
+from faultwise.members.network.outputs import LOGITS
 from faultwise.model import Model
+from faultwise.sensors.prepared import PICTURES
 
 NAMED = 3  # descriptors
 
@@ -17,38 +21,40 @@ class Explanation:
     descriptors: list[str]  # those that weigh most
 
 
-def explain(model: Model, sample: Sample, label: int, member: int | None = None) -> Explanation:
-    """`label` is the best guess. One `member` alone explains a training sample that it held out."""
-    count = len(model.classes)
+def explain(model: Model, sample: Sample, label: int, fold: int | None = None) -> Explanation:
+    """`label` is the best guess. One `fold` alone explains a training sample that it held out."""
+    count, folds = len(model.classes), EVERY_FOLD if fold is None else slice(fold, fold + 1)
     target = np.eye(count)[label] - 1 / count
     if model.classes.has_good:  # this fault against good or, for a good part, any fault
-        target = (np.eye(count)[label] if label else np.r_[0, np.full(count - 1, 1 / (count - 1))]) - np.eye(
-            count
-        )[0]
-    members, with_snapshots = (
-        slice(None) if member is None else slice(member * each, (member + 1) * each)
-        for each in (1, model.about["config"]["ensemble"]["snapshots"])
-    )
-    pictures, rows = model.preparation.pictures(sample), model.preparation.descriptors(sample)
-    maps, margin = model.in_torch().network.evidence_maps(pictures, target, with_snapshots)
+        target = np.eye(count)[label] if label else np.r_[0, np.full(count - 1, 1 / (count - 1))]
+        target -= np.eye(count)[0]
+    arrays, layers = model.prepare(sample).arrays, model.in_torch().network
+    maps, margin = (
+        abs(arrays[PICTURES]).mean(1),
+        0.0,
+    )  # without a network, the departure from the usual picture
+    if layers:
+        each = model.card.config.ensemble.snapshots
+        heads = folds if fold is None else slice(fold * each, (fold + 1) * each)
+        maps, margin = layers.evidence_maps(arrays[PICTURES], target, heads)  # type: ignore[attr-defined]
     heat = model.preparation.on_sample(maps, sample)
 
-    network_weight, *weights = model.calibration.weights
     effects: dict[str, float] = {}
-    margins = []
-    for committee, weight in zip(model.committees, weights, strict=True):
-        family = committee.descriptors
+    theirs = networks = 0.0
+    member: Any
+    for member, weight in zip(model.ensemble.members, model.ensemble.calibration.weights, strict=True):
+        if member.reads == LOGITS:
+            networks = weight * margin
+            continue
+        row = arrays[member.reads]
         names, groups = np.unique(
-            model.preparation.descriptor_names(family, len(rows[family])), return_inverse=True
+            model.preparation.descriptor_names(member.reads, len(row)), return_inverse=True
         )
         # What the members would say if each descriptor in turn had its usual value.
-        swapped = np.where(groups == np.arange(-1, len(names))[:, None], committee.usual, rows[family])
-        said = weight * committee.logits(swapped, members).mean(0) @ target
-        margins.append(said[0])
+        swapped = np.where(groups == np.arange(-1, len(names))[:, None], member.usual, row)
+        said = weight * member.logits(swapped, folds).mean(0) @ target
+        theirs += said[0]
         for name, effect in zip(names.tolist(), said[0] - said[1:], strict=True):
             effects[name] = effects.get(name, 0) + effect
-    theirs = abs(sum(margins))
     strongest = sorted(effects, key=lambda name: -abs(effects[name]))[:NAMED]
-    return Explanation(
-        heat - np.median(heat), theirs / (theirs + abs(network_weight * margin) + 1e-9), strongest
-    )
+    return Explanation(heat - np.median(heat), abs(theirs) / (abs(theirs) + abs(networks) + 1e-9), strongest)

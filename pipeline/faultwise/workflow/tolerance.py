@@ -2,13 +2,17 @@
 
 from bisect import bisect_left
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from faultwise.dataset.samples import Samples
+from faultwise.dataset.splits import Fold, held_rows, holders
 from faultwise.decision.policy import fault_score
+from faultwise.members.network.outputs import encoded
 from faultwise.model import Model
+from faultwise.parallel import in_parallel
 
 TRIED = 16  # defects
 NEAREST = 4  # times the limit: the share of the defects, lowest scores first, that they are drawn from
@@ -16,29 +20,31 @@ OFFSETS = np.array([0.01, 0.03, 0.1, 0.2, 0.4, 0.7, 1.0])  # spreads of the trai
 LOG_GAINS = np.array([0.03, 0.06, 0.1, 0.15, 0.22, 0.33, 0.5])
 
 
-def harmless_shifts(
-    model: Model, samples: Samples, defects: np.ndarray, folds: np.ndarray, members: int
-) -> list[list[float]]:
-    """As `Indicators.harmless`. `defects` are rows, lowest score first, and `folds` say which held each out."""
-    assert model.policy.escapes
-    rate = model.policy.escapes.rate
+def with_tolerance(model: Model, samples: Samples, folds: list[Fold]) -> Model:
+    """`folds` are those of the scores in `model.learned`."""
+    if not model.policy.escapes:
+        return model
+    rate, learned = model.policy.escapes.rate, model.learned
+    defects = np.flatnonzero(learned.fault)[np.argsort(learned.scores[learned.fault])]
     nearest = min(len(defects), max(TRIED, round(NEAREST * rate * len(defects))))
-    tried = np.unique(np.linspace(0, nearest - 1, TRIED).astype(int))
+    tried = defects[np.unique(np.linspace(0, nearest - 1, TRIED).astype(int))]
+    pairs = list(zip(held_rows(folds)[tried], holders(folds)[tried], strict=True))
 
     def keeps_limit(offset: float, log_gain: float) -> bool:
-        shifted = (
-            model.preparation.shifted(samples[row], offset, np.exp(log_gain)) for row in defects[tried]
-        )
-        answers = model.score_prepared([model.prepare(sample) for sample in shifted]).evidence
-        # Only the answers of the member that did not learn the defect.
-        own = answers.reshape(members, -1, *answers.shape[1:]).mean(1)[folds[tried], range(len(tried))]
-        passing = fault_score(own, np.array(model.policy.prior)) < model.policy.review_band[0]
-        return bool(passing.mean() * nearest / len(defects) <= rate)
+        def evidence(pair: tuple[int, int]) -> np.ndarray:
+            """Only of the members that did not learn the defect."""
+            shifted = model.preparation.shifted(samples[pair[0]], offset, np.exp(log_gain))
+            batch = encoded(model.network, [model.prepare(shifted)])
+            return model.ensemble.evidence(batch, slice(pair[1], pair[1] + 1)).mean(0)[0]
 
-    return [
+        scores = fault_score(np.array(list(in_parallel(evidence, pairs))), np.array(model.policy.prior))
+        return bool(np.mean(scores < model.policy.review_band[0]) * nearest / len(defects) <= rate)
+
+    harmless = [
         [_furthest(sign * OFFSETS, partial(keeps_limit, log_gain=0)) for sign in (-1, 1)],
         [_furthest(sign * LOG_GAINS, partial(keeps_limit, 0)) for sign in (-1, 1)],
     ]
+    return replace(model, indicators=replace(model.indicators, harmless=harmless))
 
 
 def _furthest(steps: np.ndarray, keeps_limit: Callable[[float], bool]) -> float:

@@ -2,17 +2,17 @@ import numpy as np
 import pytest
 import timm
 import torch
+from faultwise.members.fitting import as_arrays
+from faultwise.members.trees import FLOOR
 from safetensors.torch import load_file, save_file
 from sklearn.ensemble import ExtraTreesClassifier
 
 from faultwise import InputError
 from faultwise.config.schema import Network
-from faultwise.members.fitting import as_arrays
 from faultwise.members.network import layers
 from faultwise.members.network.backbone import pretrained_backbone
 from faultwise.members.network.compiling import compile_network
-from faultwise.members.network.head import Member
-from faultwise.members.trees import FLOOR
+from faultwise.members.network.head import Head
 
 
 def count(module):
@@ -55,7 +55,7 @@ def test_resnet18_has_the_known_number_of_trainable_parameters(depth, trainable)
     backbone = pretrained_backbone(
         Network(backbone="resnet18", pretrained=False, exit="layer4", depth=depth), [3, 64, 64]
     )
-    assert count(Member(backbone, "plain", 0.3, 4)) == trainable
+    assert count(Head(backbone, "plain", 0.3, 4)) == trainable
 
 
 def test_missing_weights_never_become_random_ones():
@@ -91,7 +91,7 @@ def test_forests_as_arrays_vote_as_scikit_learn_does():
 @pytest.mark.parametrize("name", ["test_efficientnet", "test_convnext", "test_vit"])
 def test_other_families_give_the_same_answers_as_onnx_in_any_batch(name):
     backbone = pretrained_backbone(Network(backbone=name, pretrained=False), [1, 40, 50])
-    member = Member(backbone, "spots", 0.3, 2)
+    member = Head(backbone, "spots", 0.3, 2)
     torch.nn.init.normal_(member.classifier.weight)
     network = layers.Network(backbone, [member], "spots")
     pictures = np.random.default_rng(0).normal(size=(5, 1, 40, 50)).astype(np.float32)

@@ -12,7 +12,7 @@ from torch._subclasses import FakeTensorMode
 import faultwise
 from faultwise import InputError
 from faultwise.members.network import devices, layers
-from faultwise.members.network.head import Member
+from faultwise.members.network.head import Head
 from faultwise.members.network.training.pretraining import DETAIL, masked_loss
 from faultwise.workflow.cluster import Cluster, connect
 
@@ -58,7 +58,7 @@ def test_a_card_without_kernels_is_passed_over(monkeypatch):
 )
 def test_a_network_moves_to_the_named_device_if_it_is_there(model, monkeypatch, setting, present, used):
     network = model.in_torch().network
-    for module in (devices, neural):
+    for module in (devices, layers):
         monkeypatch.setattr(module, "works", lambda name: name in (present, "cpu"))
     monkeypatch.setattr(layers, "place", MagicMock())
     network.on(setting)
@@ -75,14 +75,14 @@ def own_switches():
 
 
 def test_members_answer_in_full_precision_and_switches_come_back(folders, tiny, monkeypatch, own_switches):
-    before, seen, pooled = switches(), set(), Member.pooled
+    before, seen, pooled = switches(), set(), Head.pooled
 
     def watched(member, features):
         if not torch.jit.is_tracing():
             seen.add(switches())
         return pooled(member, features)
 
-    monkeypatch.setattr(Member, "pooled", watched)
+    monkeypatch.setattr(Head, "pooled", watched)
     faultwise.train(folders, config=tiny | {"training.epochs": 1}, track=False, verbose=False)
     assert seen == {(False, True, "ieee", "ieee")} and switches() == before
     with pytest.raises(ZeroDivisionError), devices.repeatable():

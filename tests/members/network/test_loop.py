@@ -11,9 +11,11 @@ from faultwise.dataset.samples import load_samples
 from faultwise.dataset.splits import split
 from faultwise.decision.calibration import Calibration, balancing_weights
 from faultwise.members.network.training import features
-from faultwise.members.network.training.loop import History
+from faultwise.members.network.training.learner import Learner
+from faultwise.members.network.training.loop import History, fine_tune
 from faultwise.members.network.training.losses import smoothed_loss
 from faultwise.members.network.training.regularizers import make_optimizer
+from faultwise.sensors.kinds import fit_sensor
 from faultwise.tracker import Tracker
 from faultwise.workflow import train as stages
 from faultwise.workflow.additions import examine
@@ -90,9 +92,9 @@ def test_early_stopping_restores_the_weights_of_the_best_epoch(plates, tiny):
     frames, labels = plates(45, contrast=0)
     samples = load_samples(list_labelled(frames, config.data, labels), config.data, Tracker())
     folds = split(samples.labels, samples.groups, samples.classes.names, 3, 0)
-    augmentation = stages.prepare(samples, config).augmentation(config.physics, 0)
-    shared = stages.run_trunk(samples, augmentation, config, Tracker())
-    tuned = stages.fine_tune(shared, folds, [1, 2, 3], config, Tracker())
+    augmentation = fit_sensor(samples, config)
+    shared = features.Features.of(samples, augmentation, config, Tracker())
+    tuned = fine_tune(shared, folds, config, Tracker())
     held = samples.labels[np.concatenate([fold.held for fold in folds])]
     calibrated = torch.tensor(Calibration.fit(tuned.logits, held).evidence(tuned.logits)).softmax(1)
     loss = log_loss(held, calibrated, sample_weight=balancing_weights(held))
@@ -106,6 +108,6 @@ def test_an_epoch_grows_with_the_defects_that_there_are_to_learn_from(plates, ti
     labels = ["spot"] * defects + ["good"] * (144 - defects)
     samples = load_samples(list_labelled(plates(144)[0], config.data, labels), config.data, Tracker())
     fold = split(samples.labels, samples.groups, samples.classes.names, 3, 0)[0]
-    augmentation = stages.prepare(samples, config).augmentation(config.physics, 0)
-    shared = stages.run_trunk(samples, augmentation, config, Tracker())
-    assert stages.Learner(shared, shared.backbone, fold, 0, config).steps == pytest.approx(steps, abs=1)
+    augmentation = fit_sensor(samples, config)
+    shared = features.Features.of(samples, augmentation, config, Tracker())
+    assert Learner(shared, shared.backbone, fold, config).steps == pytest.approx(steps, abs=1)

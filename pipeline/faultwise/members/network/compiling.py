@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from faultwise.errors import InputError
-from faultwise.members.network.layers import Network
+from faultwise.members.network.layers import Layers
 from faultwise.members.network.runtime import CompiledNetwork
 
 OPSET = 18
@@ -15,7 +15,7 @@ ANY_LENGTH = {"pictures": {0: "windows"}, "logits": {1: "windows"}, "patches": {
 TOLERANCE = 1e-3  # of an output's range
 
 
-def compile_network(network: Network, pictures: np.ndarray) -> CompiledNetwork:
+def compile_network(network: Layers, pictures: np.ndarray) -> CompiledNetwork:
     """`pictures` are those of real samples."""
     graph, example = io.BytesIO(), torch.from_numpy(pictures[:1]).to(next(network.parameters()).device)
     pictures = np.concatenate([pictures[:1], pictures])  # more than were traced, so that a fixed size shows

@@ -37,7 +37,7 @@ class MeanPool(nn.Module):
         return maps[-1].mean((1, 2))
 
 
-class Member(nn.Module):
+class Head(nn.Module):
     def __init__(self, backbone: Backbone, head: str, dropout: float, classes: int, draws: int = 1) -> None:
         super().__init__()
         self.blocks = copy.deepcopy(backbone.blocks)
@@ -48,11 +48,11 @@ class Member(nn.Module):
         # Random weights here would send noise into the pretrained blocks on the first steps.
         nn.init.zeros_(self.classifier.weight)
         nn.init.zeros_(self.classifier.bias)
-        self.draws: torch.Tensor  # changes to the classifier's weights, each of which gives an answer
-        self.register_buffer("draws", torch.zeros(draws, classes, self.pool.width))
+        self.posterior: torch.Tensor  # changes to the classifier's weights, each of which gives an answer
+        self.register_buffer("posterior", torch.zeros(draws, classes, self.pool.width))
 
-    def set_draws(self, draws: torch.Tensor) -> None:
-        self.draws = draws.to(self.draws)
+    def set_posterior(self, draws: torch.Tensor) -> None:
+        self.posterior = draws.to(self.posterior)
 
     def pooled(self, features: torch.Tensor) -> torch.Tensor:
         return self.dropout(self.pool(self.blocks(features)))
@@ -60,6 +60,6 @@ class Member(nn.Module):
     def forward(self, features: torch.Tensor) -> torch.Tensor:
         """Draws × batch × classes."""
         return (
-            self.pooled(features) @ (self.classifier.weight + self.draws).transpose(1, 2)
+            self.pooled(features) @ (self.classifier.weight + self.posterior).transpose(1, 2)
             + self.classifier.bias
         )

@@ -11,7 +11,7 @@ from torch import nn
 
 from faultwise.members.network.backbone import Backbone, Cut, blank_backbone
 from faultwise.members.network.devices import laid_out, pick_device, place, repeatable, works
-from faultwise.members.network.head import Member
+from faultwise.members.network.head import Head
 
 CHUNK_VALUES = 2**18  # pictures go through in chunks that stay in the processor's cache
 
@@ -22,22 +22,22 @@ def chunks(tensor: torch.Tensor, device: torch.device) -> Iterator[torch.Tensor]
         yield laid_out(chunk.to(device).float())
 
 
-class Network(nn.Module):
-    def __init__(self, backbone: Backbone, members: Sequence[Member], head: str) -> None:
+class Layers(nn.Module):
+    def __init__(self, backbone: Backbone, members: Sequence[Head], head: str) -> None:
         super().__init__()
         self.cut, self.head, self.classes = backbone.cut, head, members[0].classifier.out_features
         self.backbone, self.trunk, self.members = backbone, backbone.trunk, nn.ModuleList(members)
         self.eval()
 
     def forward(self, pictures: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """Logits as answers × pictures × classes, and the trunk's patches.
+        """Logits as outputs × pictures × classes, and the trunk's patches.
 
-        There is an answer for every draw of every snapshot of every member.
+        There is an output for every posterior sample of every snapshot of every member.
         """
         features = self.trunk(pictures)
         return torch.cat([member(features) for member in self.members]), self.backbone.patches(features)
 
-    def on(self, device: str) -> "Network":
+    def on(self, device: str) -> "Layers":
         """Moves it to the device that training.device names or, where there is none, to the best one."""
         place(self, pick_device(device if device != "auto" and works(device) else "auto"))
         return self
@@ -88,17 +88,17 @@ class Network(nn.Module):
     def state(self) -> dict[str, Any]:
         weights = {name: tensor.cpu().contiguous().numpy() for name, tensor in self.state_dict().items()}
         shape = {"head": self.head, "members": len(self.members), "classes": self.classes}
-        shape["draws"] = len(self.get_buffer("members.0.draws"))
+        shape["posterior"] = len(self.get_buffer("members.0.posterior"))
         return {"cut": asdict(self.cut), **shape, **weights}
 
     @classmethod
     def restore(
-        cls, cut: dict[str, Any], head: str, members: int, classes: int, draws: int, **weights: Any
-    ) -> "Network":
+        cls, cut: dict[str, Any], head: str, members: int, classes: int, posterior: int, **weights: Any
+    ) -> "Layers":
         with torch.random.fork_rng([]):  # building draws weights, and the caller's stream is not ours
             backbone = blank_backbone(Cut(**cut))
             network = cls(
-                backbone, [Member(backbone, head, 0.0, classes, draws) for _ in range(members)], head
+                backbone, [Head(backbone, head, 0.0, classes, posterior) for _ in range(members)], head
             )
         network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
         return network.on("cpu")

@@ -14,7 +14,7 @@ from faultwise.errors import InputError
 from faultwise.files import write_whole
 from faultwise.tracker import Relay, Tracker
 from faultwise.workflow.cluster import Cluster
-from faultwise.workflow.studies.comparison import Answers, Scoring, difference, score
+from faultwise.workflow.studies.comparison import ArmLogits, Scoring, difference, score
 from faultwise.workflow.studies.trials import Outcome, Trials
 
 COLUMNS = ["arm", "mechanism", "verdict", "delta", "delta_low", "delta_high", "auroc", "balanced_accuracy"]
@@ -51,12 +51,12 @@ def scoring_of(trials: Trials) -> Scoring:
     return Scoring(trials.labels, trials.groups, trials.fold_of, trials.samples.classes.has_good)
 
 
-def measure(outcomes: list[Outcome], config: Config, trials: Trials) -> tuple[Answers, Row]:
-    answers, labels = _answers(outcomes, config), trials.labels
-    right = np.mean([logits.argmax(1) == labels for logits in answers.combined()], axis=0)
-    figures = {"auroc": score(answers, scoring_of(trials))(np.ones(len(labels)))}
+def measure(outcomes: list[Outcome], config: Config, trials: Trials) -> tuple[ArmLogits, Row]:
+    scored, labels = _arm_logits(outcomes, config), trials.labels
+    right = np.mean([logits.argmax(1) == labels for logits in scored.combined()], axis=0)
+    figures = {"auroc": score(scored, scoring_of(trials))(np.ones(len(labels)))}
     figures["balanced_accuracy"] = float(balancing_weights(labels) @ right)
-    return answers, figures | {
+    return scored, figures | {
         key: float(np.mean([o.facts[key] for o in outcomes])) for key in outcomes[0].facts
     }
 
@@ -67,9 +67,9 @@ def log(run: Tracker, figures: Row, tags: Mapping[str, str], curves: Outcome) ->
         run.epoch(number, metrics)
 
 
-def _answers(outcomes: list[Outcome], config: Config) -> Answers:
+def _arm_logits(outcomes: list[Outcome], config: Config) -> ArmLogits:
     logits = np.stack([outcome.logits for outcome in outcomes])
-    return Answers(logits, config.ensemble.combine, config.ensemble.members > 1)
+    return ArmLogits(logits, config.ensemble.combine, config.ensemble.members > 1)
 
 
 def _row(trials: Trials, arm: Arm, config: Config, open_run: OpenRun) -> Row:
@@ -89,9 +89,9 @@ def _row(trials: Trials, arm: Arm, config: Config, open_run: OpenRun) -> Row:
         with open_run(arm.name, config, {"arm": arm.name, "mechanism": arm.mechanism}) as run:
             quiet = Relay(run)  # several seeds would draw over each other's curves
             outcomes = [trials.run(config, repeat, quiet) for repeat in repeats]
-            answers, figures = measure(outcomes, config, trials)
-            full = _answers([trials.run(base, repeat, quiet) for repeat in repeats], base)
-            change = difference(answers, full, scoring_of(trials))
+            scored, figures = measure(outcomes, config, trials)
+            full = _arm_logits([trials.run(base, repeat, quiet) for repeat in repeats], base)
+            change = difference(scored, full, scoring_of(trials))
             figures |= {"delta": change.delta, "delta_low": change.low, "delta_high": change.high}
             verdict = change.verdict if arm.set else ""
             log(run, figures, {"verdict": verdict}, outcomes[0])

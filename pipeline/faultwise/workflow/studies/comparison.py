@@ -27,7 +27,7 @@ class Scoring:
 
 
 @dataclass(frozen=True)
-class Answers:
+class ArmLogits:
     """An arm's logits. The seeds of one fold all held it out, so their ensemble can be scored on it."""
 
     logits: np.ndarray  # seeds × draws × samples × classes
@@ -51,11 +51,11 @@ class Difference:
         return "helps" if self.low > 0 else "hurts" if self.high < 0 else "no clear difference"
 
 
-def score(answers: Answers, scoring: Scoring) -> ranking.Statistic:
-    return _mean([scoring.auroc(logits) for logits in answers.combined()])
+def score(scored: ArmLogits, scoring: Scoring) -> ranking.Statistic:
+    return _mean([scoring.auroc(logits) for logits in scored.combined()])
 
 
-def difference(arm: Answers, full: Answers, scoring: Scoring) -> Difference:
+def difference(arm: ArmLogits, full: ArmLogits, scoring: Scoring) -> Difference:
     """The variance is that of resampling groups plus that of the seeds, and the interval is Student's."""
     ours, theirs, everyone = score(arm, scoring), score(full, scoring), np.ones(len(scoring.labels))
     delta = ours(everyone) - theirs(everyone)
@@ -76,12 +76,12 @@ def difference(arm: Answers, full: Answers, scoring: Scoring) -> Difference:
     return Difference(delta, float(delta - margin), float(delta + margin))
 
 
-def _without(answers: Answers, seed: int, scoring: Scoring) -> list[float]:
+def _without(scored: ArmLogits, seed: int, scoring: Scoring) -> list[float]:
     """The arm's score with one seed taken from one fold, for each fold."""
-    others, everyone = np.delete(np.arange(len(answers.logits)), seed), np.ones(len(scoring.labels))
-    whole, scores = answers.combined(), []
-    if answers.together:
-        pairs = [[(answers.combined(others)[0], whole[0])]]
+    others, everyone = np.delete(np.arange(len(scored.logits)), seed), np.ones(len(scoring.labels))
+    whole, scores = scored.combined(), []
+    if scored.together:
+        pairs = [[(scored.combined(others)[0], whole[0])]]
     else:  # each of the other seeds stands in for it in turn
         pairs = [[(whole[other if i == seed else i], one) for i, one in enumerate(whole)] for other in others]
     for fold in np.unique(scoring.folds):

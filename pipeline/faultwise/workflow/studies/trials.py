@@ -14,13 +14,14 @@ import safetensors.numpy
 from faultwise.config.schema import Config
 from faultwise.config.sources import flatten
 from faultwise.dataset.samples import Samples
-from faultwise.dataset.splits import SINGLE_MEMBER_FOLDS, Fold, held_rows, split
+from faultwise.dataset.splits import SINGLE_MEMBER_FOLDS, Fold, held_rows, holders, seeded, split
 from faultwise.errors import InputError
 from faultwise.files import write_whole
 from faultwise.members.network.training.checkpoint import work_key
 from faultwise.members.network.training.features import Features
+from faultwise.members.network.training.loop import fine_tune
+from faultwise.sensors.kinds import fit_sensor
 from faultwise.tracker import Tracker
-from faultwise.workflow import train as stages
 from faultwise.workflow.cluster import Cluster
 
 WORK = "finished-work"
@@ -35,6 +36,8 @@ NOT_TRAINING = (
     "ensemble.combine",
     "ensemble.members",
     "ensemble.descriptors",
+    "ensemble.without",
+    "ensemble.trial",
 )
 
 
@@ -57,13 +60,12 @@ class Trainer:
     def train(self, config: Config, trunk_key: str, repeat: int, tracker: Tracker) -> bytes:
         """An outcome, as it is stored."""
         count = len(self.folds)
-        seeds = stages.member_seeds(config.seed, count * (repeat + 1))[-count:]
         features, began = self._features(config, trunk_key, tracker), time.perf_counter()
         # A study's members are never alone, whatever the arm does with their answers afterwards.
         together = config.model_copy(
             update={"ensemble": config.ensemble.model_copy(update={"members": count})}
         )
-        tuned = stages.fine_tune(features, self.folds, seeds, together, tracker)
+        tuned = fine_tune(features, seeded(self.folds, config.seed, repeat), together, tracker)
         facts = {"sparsity": tuned.sparsity, "epoch_kept": tuned.history.kept}
         about = {"epochs": tuned.history.epochs, "facts": facts | {"seconds": time.perf_counter() - began}}
         return safetensors.numpy.save(
@@ -74,8 +76,8 @@ class Trainer:
         if self._trunk is None or self._trunk[0] != key:
             self._trunk = None  # frees the last one's memory first
             config = config.model_copy(update={"seed": self.base.seed})
-            augmentation = stages.prepare(self.samples, config).augmentation(config.physics, config.seed)
-            self._trunk = key, stages.run_trunk(self.samples, augmentation, config, tracker)
+            augmentation = fit_sensor(self.samples, config)
+            self._trunk = key, Features.of(self.samples, augmentation, config, tracker)
         return self._trunk[1]
 
 
@@ -86,7 +88,7 @@ class Trials:
         self.folds = split(samples.labels, samples.groups, samples.classes.names, members, base.seed)
         held = held_rows(self.folds)
         self.labels, self.groups = samples.labels[held], samples.groups[held]
-        self.fold_of = np.repeat(np.arange(len(self.folds)), [len(fold.held) for fold in self.folds])
+        self.fold_of = holders(self.folds)
         self._trainer = Trainer(samples, base, self.folds)
         self._sent: dict[Path, Callable[[], bytes]] = {}
         if folder.exists() and not self.work.is_dir() and (folder.is_file() or any(folder.iterdir())):

@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,6 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
-from faultwise import __version__
 from faultwise.config.schema import Config
 from faultwise.config.sources import digest
 from faultwise.dataset import tables
@@ -26,11 +26,6 @@ Tensors = dict[str, torch.Tensor]
 class Checkpoint:
     path: Path
     key: str  # of the data, the settings and the versions. Another training's state is not taken up.
-
-    @classmethod
-    def beside(cls, model: Path, samples: Samples, config: Config) -> "Checkpoint":
-        model = model.resolve()
-        return cls(model.with_name(f".{model.name}.resume"), work_key(samples, config, config.model_dump()))
 
     def save(self, learners: Sequence[Learner], best: list[Tensors], epochs: list[dict[str, float]]) -> None:
         tensors: Tensors = {}
@@ -55,9 +50,6 @@ class Checkpoint:
                 return best, json.loads(file.metadata()["epochs"])
         return [], []
 
-    def discard(self) -> None:
-        self.path.unlink(missing_ok=True)
-
 
 def _load(learner: Learner, parts: dict[str, Tensors]) -> Tensors:
     learner.load_state_dict(parts.pop("now"))
@@ -79,4 +71,4 @@ def work_key(samples: Samples, config: Config, settings: Any) -> str:
     columns = [
         one.part.columns.get(tables.fold(name)) for name in config.training.tasks for one in samples.entries
     ]
-    return digest([__version__, torch.__version__, samples.digest, settings, stamps, columns])
+    return digest([version("faultwise"), torch.__version__, samples.digest, settings, stamps, columns])

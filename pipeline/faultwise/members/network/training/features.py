@@ -6,12 +6,13 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import torch
 
+from faultwise.config.schema import Config
 from faultwise.dataset.samples import Samples
-from faultwise.members.network.backbone import Backbone
-from faultwise.members.network.devices import laid_out, place, repeatable
+from faultwise.members.network.backbone import Backbone, pretrained_backbone
+from faultwise.members.network.devices import laid_out, pick_device, place, repeatable
 from faultwise.members.network.layers import chunks
+from faultwise.parallel import batched
 from faultwise.sensors.interface import Augmentation
-from faultwise.streams import batched
 from faultwise.tracker import Tracker
 
 MEMORY_BYTES = 2**30  # a larger store goes to a temporary file
@@ -32,7 +33,7 @@ class Features:
     ) -> None:
         self.samples, self.augmentation, self.backbone, self.device = samples, augmentation, backbone, device
         place(backbone.trunk, device)
-        self.counts = np.array([len(augmentation.pictures(sample, 0, 0)) for sample in samples])
+        self.counts = np.array([len(augmentation.pictures(sample, 0, [0])[0]) for sample in samples])
         self.starts = np.cumsum(self.counts) - self.counts
         self.fresh = backbone.whole and augmentation.variants > views > 1
         self.views = 2 if self.fresh else int(min(views, augmentation.variants))
@@ -43,6 +44,13 @@ class Features:
         for view in range(self.views):
             indices = tracker.steps(range(len(samples)), f"Frozen layers, view {view + 1} of {self.views}")
             self._fill(view, view, indices)
+
+    @classmethod
+    def of(cls, samples: Samples, augmentation: Augmentation, config: Config, tracker: Tracker) -> "Features":
+        device = pick_device(config.training.device)
+        torch.manual_seed(config.seed)  # for a backbone that is not pretrained
+        backbone = pretrained_backbone(config.network, augmentation.preparation.picture_shape)
+        return cls(samples, augmentation, backbone, config.training.views_used, device, tracker)
 
     def start_epoch(self, epoch: int) -> None:
         if self.fresh:
@@ -75,7 +83,7 @@ class Features:
 
     @torch.no_grad()
     def _encoded(self, view: int, indices: Iterable[int]) -> Iterator[torch.Tensor]:
-        pictures = (self.augmentation.pictures(self.samples[index], index, view) for index in indices)
+        pictures = (self.augmentation.pictures(self.samples[index], index, [view])[0] for index in indices)
         for some in batched(pictures, SAMPLES_AT_ONCE):
             for chunk in chunks(torch.from_numpy(np.concatenate(some)), self.device):
                 with repeatable():

@@ -12,25 +12,25 @@ from faultwise.dataset.splits import Fold
 from faultwise.decision.calibration import balancing_weights
 from faultwise.members.network.backbone import Backbone
 from faultwise.members.network.devices import has_bfloat16, place, repeatable
-from faultwise.members.network.head import Member
+from faultwise.members.network.head import Head
+from faultwise.members.network.outputs import pool_windows
 from faultwise.members.network.training import posterior, regularizers
 from faultwise.members.network.training.features import Features
 from faultwise.members.network.training.losses import smoothed_loss
 from faultwise.members.network.training.side_tasks import SideTasks, side_targets
-from faultwise.sensors.prepared import pool_windows
 
 MIN_STEPS = 8  # in an epoch, or a few dozen samples would hardly train
 WARM_UP = 0.15
 
 
 class Learner(nn.Module):
-    def __init__(self, features: Features, backbone: Backbone, fold: Fold, seed: int, config: Config) -> None:
+    def __init__(self, features: Features, backbone: Backbone, fold: Fold, config: Config) -> None:
         super().__init__()
-        self.features, self.fold, self.seed, self.config = features, fold, seed, config
+        self.features, self.fold, self.seed, self.config = features, fold, fold.seed, config
         self.labels, self.settings = features.samples.labels, config.training
-        self.rows = bootstrap(fold.fit, self.labels, seed) if config.ensemble.bagging else fold.fit
-        torch.manual_seed(seed)
-        self.member = Member(
+        self.rows = bootstrap(fold.fit, self.labels, fold.seed) if config.ensemble.bagging else fold.fit
+        torch.manual_seed(fold.seed)
+        self.member = Head(
             backbone, config.network.head, config.network.dropout, len(features.samples.classes)
         )
         self.side_tasks = SideTasks(
@@ -77,7 +77,7 @@ class Learner(nn.Module):
 
     @repeatable()
     @torch.inference_mode()
-    def held_out(self, members: list[Member], exact: bool = True) -> np.ndarray:
+    def held_out(self, members: list[Head], exact: bool = True) -> np.ndarray:
         """Logits on the fold held out: the members' draws × samples × classes."""
         self.eval()
         with self._precision(self.mixed and not exact):
@@ -87,7 +87,7 @@ class Learner(nn.Module):
 
     @repeatable()
     @torch.no_grad()
-    def finished(self) -> list[Member]:
+    def finished(self) -> list[Head]:
         """The snapshots and the member, with the draws that give a lone member its `disagreement`."""
         members, ensemble = [*self.eval().snapshots, self.member], self.config.ensemble
         alone = ensemble.members == ensemble.snapshots == 1
@@ -97,10 +97,10 @@ class Learner(nn.Module):
         torch.manual_seed(self.seed)
         for member in members:
             if source == "dropout":
-                member.set_draws(posterior.dropout_draws(member.classifier, self.config.network.dropout))
+                member.set_posterior(posterior.dropout_draws(member.classifier, self.config.network.dropout))
             elif source == "laplace":
                 pooled = torch.cat([member.pooled(chunk) for chunk in self.features.plain(self.fold.fit)])
-                member.set_draws(posterior.laplace_draws(member.classifier, pooled))
+                member.set_posterior(posterior.laplace_draws(member.classifier, pooled))
         return members
 
     def _step(self, batch: np.ndarray, inputs: torch.Tensor) -> torch.Tensor:

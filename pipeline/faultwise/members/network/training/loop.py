@@ -3,15 +3,21 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 from scipy.special import log_softmax
 
 from faultwise.config.schema import Config
+from faultwise.dataset.splits import Fold
 from faultwise.decision.calibration import Calibration, balancing_weights
 from faultwise.errors import InputError
-from faultwise.members.network.training.checkpoint import Checkpoint
+from faultwise.members.network.layers import Layers
+from faultwise.members.network.training.checkpoint import Checkpoint, work_key
+from faultwise.members.network.training.features import Features
 from faultwise.members.network.training.learner import Learner
+from faultwise.members.network.training.pretraining import pretrain
+from faultwise.members.network.training.regularizers import sparsity
 from faultwise.tracker import Tracker
 
 
@@ -29,6 +35,30 @@ class History:
     @property
     def out_of_patience(self) -> bool:
         return 0 < self.patience <= len(self.epochs) - self.kept
+
+
+@dataclass(frozen=True)
+class FineTuned:
+    layers: Layers
+    history: History
+    logits: np.ndarray  # of each member on the fold that it held out: outputs × samples × classes
+    sparsity: float
+
+
+def fine_tune(
+    features: Features, folds: Sequence[Fold], config: Config, tracker: Tracker, state: Path | None = None
+) -> FineTuned:
+    """With a file for its `state`, an interrupted training goes on where it was."""
+    backbone = features.backbone
+    if config.training.pretraining != "none":
+        backbone = pretrain(features, config, tracker)
+    learners = [Learner(features, backbone, fold, config) for fold in folds]
+    checkpoint = Checkpoint(state, work_key(features.samples, config, config.model_dump())) if state else None
+    history = train_members(learners, config, tracker, checkpoint)
+    finished = [learner.finished() for learner in learners]
+    logits = [learner.held_out(heads) for learner, heads in zip(learners, finished, strict=True)]
+    layers = Layers(backbone, [head for heads in finished for head in heads], config.network.head)
+    return FineTuned(layers, history, np.concatenate(logits, axis=1), sparsity(layers.members))
 
 
 def train_members(

@@ -1,0 +1,62 @@
+"""What every kind of member can do. A new kind is one file in `kinds/`, with one subclass of `Member`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from faultwise.dataset.splits import Fold
+from faultwise.members.graph import Graph
+from faultwise.members.prepared_set import PreparedSet
+
+if TYPE_CHECKING:
+    from faultwise.members.network.training.loop import FineTuned
+
+EVERY_FOLD = slice(None)
+
+
+@dataclass(frozen=True)
+class Member(ABC):
+    """One model for each fold. Its fields are what is saved: arrays, and values that JSON can hold."""
+
+    cost: ClassVar[int] = 0  # cheap kinds are fitted first
+    reads: str  # an array of `Prepared`
+
+    @classmethod
+    @abstractmethod
+    def fit(
+        cls, prepared: PreparedSet, folds: Sequence[Fold], before: Sequence["Fitted"]
+    ) -> Iterator["Fitted"]:
+        """A member for each array that this kind can learn from, if any. `before` are the cheaper kinds'."""
+
+    @abstractmethod
+    def logits(self, rows: np.ndarray, folds: slice = EVERY_FOLD) -> np.ndarray:
+        """Folds × parts × classes, from each part's array."""
+
+    @abstractmethod
+    def export(self, graph: Graph) -> str:
+        """Writes `logits` in ONNX's operators, and returns the output's name."""
+
+    @property
+    def kind(self) -> str:
+        return type(self).__module__.rpartition(".")[2]
+
+    @property
+    def title(self) -> str:
+        return self.kind if self.kind == self.reads else f"{self.kind} on {self.reads}"
+
+    def held_out(self, rows: np.ndarray, folds: Sequence[Fold]) -> np.ndarray:
+        """Logits of the training set's rows, each from the model that did not learn it, fold after fold."""
+        return np.vstack([self.logits(rows[fold.held], slice(i, i + 1))[0] for i, fold in enumerate(folds)])
+
+
+MemberKind = type[Member]
+
+
+@dataclass(frozen=True)
+class Fitted:
+    member: Member
+    held_out: np.ndarray  # samples × classes, fold after fold
+    tuned: "FineTuned | None" = None  # the layers that it added to the backbone

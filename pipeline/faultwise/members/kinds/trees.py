@@ -1,0 +1,105 @@
+"""Extremely randomised trees on descriptors, held as plain arrays."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from faultwise.dataset.splits import Fold
+from faultwise.members.graph import DOUBLE, Graph
+from faultwise.members.interface import EVERY_FOLD, Fitted, Member
+from faultwise.members.prepared_set import PreparedSet
+from faultwise.parallel import in_parallel
+
+TREES = 100
+MAX_LEAVES = 512  # keeps the model's size and speed independent of the amount of data
+FLOOR = 0.02  # added to vote shares, so that a unanimous forest has a finite logit
+
+
+@dataclass(frozen=True)
+class Trees(Member):
+    """One forest for each fold. All nodes lie in the same arrays, and a leaf's children are itself."""
+
+    usual: np.ndarray  # the good parts' median, which explanations compare with
+    roots: np.ndarray  # folds × trees
+    feature: np.ndarray
+    threshold: np.ndarray
+    children: np.ndarray  # nodes × 2
+    shares: np.ndarray  # nodes × classes
+
+    @classmethod
+    def fit(cls, prepared: PreparedSet, folds: Sequence[Fold], before: Sequence[Fitted]) -> Iterator[Fitted]:
+        from sklearn.ensemble import ExtraTreesClassifier
+
+        def forest(job: tuple[np.ndarray, Fold]) -> Any:
+            grown = ExtraTreesClassifier(TREES, max_leaf_nodes=MAX_LEAVES, random_state=job[1].seed)
+            return grown.fit(*prepared.lesson(*job))
+
+        for family, views in prepared.descriptors.items() if prepared.config.ensemble.descriptors else ():
+            forests = list(in_parallel(forest, [(views, fold) for fold in folds]))
+            member = cls(family, prepared.usual(views), *as_arrays(forests))
+            yield Fitted(member, member.held_out(views[0], folds))
+
+    def logits(self, rows: np.ndarray, folds: slice = EVERY_FOLD) -> np.ndarray:
+        roots = self.roots[folds]
+        nodes = np.tile(roots.ravel(), len(rows))
+        offsets = np.repeat(np.arange(len(rows)) * rows.shape[1], roots.size)
+        moving, values = np.arange(len(nodes)), rows.ravel()
+        while len(moving):
+            at = nodes[moving]
+            right = values[offsets[moving] + self.feature[at]] > self.threshold[at]
+            nodes[moving] = reached = self.children.ravel()[2 * at + right]
+            moving = moving[reached != at]
+        votes = self.shares[nodes].reshape(len(rows), *roots.shape, -1).mean(2, dtype=np.float64)
+        return np.log(votes + FLOOR).swapaxes(0, 1)
+
+    def export(self, graph: Graph) -> str:
+        (folds, trees), classes, roots = self.roots.shape, self.shares.shape[1], self.roots.ravel()
+        every = np.arange(len(self.feature))
+        tree, is_leaf = np.searchsorted(roots, every, "right") - 1, self.children[:, 0] == every
+        # Rounded down, a threshold splits float32 values exactly as before.
+        threshold = self.threshold.astype(np.float32)
+        threshold = np.where(
+            threshold > self.threshold, np.nextafter(threshold, np.float32("-inf")), threshold
+        )
+        leaf, label = np.nonzero(self.shares * is_leaf[:, None])
+        lists = {
+            "nodes_treeids": tree,
+            "nodes_nodeids": every - roots[tree],
+            "nodes_featureids": self.feature,
+            "nodes_values": threshold,
+            "nodes_modes": np.where(is_leaf, "LEAF", "BRANCH_LEQ"),
+            "nodes_truenodeids": self.children[:, 0] - roots[tree],
+            "nodes_falsenodeids": self.children[:, 1] - roots[tree],
+            "target_treeids": tree[leaf],
+            "target_nodeids": leaf - roots[tree[leaf]],
+            "target_ids": tree[leaf] // trees * classes + label,
+            "target_weights": self.shares[leaf, label],
+        }
+        attributes = {name: array.tolist() for name, array in lists.items()}
+        sums = graph(
+            "TreeEnsembleRegressor",
+            graph.input(self.reads, ["samples", len(self.usual)]),
+            domain="ai.onnx.ml",
+            n_targets=folds * classes,
+            **attributes,
+        )
+        votes = graph("Div", graph("Cast", sums, to=DOUBLE), float(trees))
+        logits = graph("Reshape", graph("Log", graph("Add", votes, FLOOR)), [-1, folds, classes])
+        return graph("Transpose", logits, perm=[1, 0, 2])
+
+
+def as_arrays(forests: Sequence[Any]) -> tuple[np.ndarray, ...]:
+    trees = [estimator.tree_ for forest in forests for estimator in forest.estimators_]
+    sizes = [tree.node_count for tree in trees]
+    roots = np.cumsum(sizes) - sizes
+    children = np.concatenate([np.c_[tree.children_left, tree.children_right] for tree in trees])
+    itself = np.arange(len(children))[:, None]
+    return (
+        roots.reshape(len(forests), -1),
+        np.concatenate([tree.feature.clip(0) for tree in trees], dtype=np.int32),
+        np.concatenate([tree.threshold for tree in trees]),
+        np.where(children < 0, itself, children + np.repeat(roots, sizes)[:, None]).astype(np.int32),
+        np.concatenate([tree.value[:, 0] for tree in trees], dtype=np.float32),
+    )

@@ -1,0 +1,91 @@
+"""One suite for every kind of member, on images and on recordings."""
+
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import faultwise
+from faultwise.config.sources import configure
+from faultwise.dataset.listing import list_labelled
+from faultwise.dataset.samples import load_samples
+from faultwise.dataset.splits import held_rows
+from faultwise.members.kinds import member_kinds
+from faultwise.members.network.outputs import encoded
+from faultwise.members.network.runtime import session
+from faultwise.tracker import Tracker
+from faultwise.workflow.additions import examine
+from faultwise.workflow.export import run_evidence
+from faultwise.workflow.train import train
+
+
+def curves(count, seed=0):
+    """Simulated cycles of two channels, of which every third has a bump."""
+    rng, time, fault = np.random.default_rng(seed), np.linspace(0, 1, 200), np.arange(count) % 3 == 0
+    bumps = [one * np.exp(-(((time - rng.uniform(0.4, 0.6)) / 0.08) ** 2)) for one in fault]
+    arrays = [np.c_[np.sin(3 * time) + bump, time**2] + rng.normal(0, 0.05, (200, 2)) for bump in bumps]
+    return arrays, np.where(fault, "spot", "good").tolist()
+
+
+def alone(kind, arrays, labels, tiny):
+    others = [name for name in member_kinds() if name != kind]
+    config = configure(tiny, {"ensemble.without": others, "training.epochs": 6})
+    samples = load_samples(list_labelled(arrays, config.data, labels), config.data, Tracker())
+    return train(samples, examine(samples, [], config.decision, Tracker()), config, Tracker())
+
+
+@pytest.fixture(scope="module", params=["image", "signal"])
+def make(request, plates):
+    return plates if request.param == "image" else curves
+
+
+@pytest.fixture(scope="module", params=member_kinds())
+def kind(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def trained(kind, make, tiny):
+    return alone(kind, *make(60), tiny)
+
+
+def prepared(model, arrays):
+    return encoded(model.network, [model.prepare(model.read(part)) for part in model.inputs(arrays)])
+
+
+def test_it_learns(trained, kind, make):
+    arrays, labels = make(30, seed=1)
+    assert {member.kind for member in trained.model.ensemble.members} == {kind}
+    assert roc_auc_score(np.array(labels) == "spot", trained.model.predict(arrays).p_fault) > 0.9
+
+
+def test_its_out_of_fold_scores_are_those_of_the_fold_that_held_each_part_out(trained, make):
+    batch, ensemble = prepared(trained.model, make(60)[0]), trained.model.ensemble
+    again = [
+        ensemble.evidence([batch[row] for row in fold.held], slice(i, i + 1)).mean(0)
+        for i, fold in enumerate(trained.folds)
+    ]
+    assert sorted(held_rows(trained.folds)) == list(range(60))
+    np.testing.assert_allclose(np.vstack(again), trained.held_out.verdicts.evidence, atol=0.3)
+
+
+def test_random_labels_are_not_learned_out_of_fold(kind, make, tiny):
+    labels = np.random.default_rng(0).permutation(["good", "spot"] * 45)
+    assert alone(kind, make(90)[0], labels, tiny).model.card.cross_validated["auroc"]["value"] < 0.7
+
+
+def test_it_is_saved_and_loaded(trained, make):
+    trained.model.save("m")
+    arrays = make(6, seed=2)[0]
+    assert faultwise.load("m").predict(arrays).equals(trained.model.predict(arrays))
+
+
+def test_its_export_gives_its_evidence(trained, make):
+    batch, ensemble = prepared(trained.model, make(30, seed=3)[0]), trained.model.ensemble
+    found = run_evidence(session(ensemble.graph(batch[0])), batch)
+    np.testing.assert_allclose(found, ensemble.evidence(batch), atol=1e-4)
+
+
+def test_a_score_does_not_depend_on_the_batch(trained, make):
+    arrays = make(9, seed=4)[0]
+    singly = [trained.model.predict([array]).p_fault[0] for array in arrays]
+    np.testing.assert_allclose(trained.model.predict(arrays[::-1]).p_fault[::-1], singly, atol=1e-5)
