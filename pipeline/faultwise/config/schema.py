@@ -63,7 +63,7 @@ class Network(Section):
     weights: str | None = None
     pretrained: bool = True
     exit: str | None = None  # the last block used, by its name in timm
-    depth: Annotated[Annotated[int, Field(ge=0)] | Literal["all"], AnyCase] = 2  # blocks fine-tuned
+    depth: Annotated[Annotated[int, Field(ge=0)] | Literal["all"], AnyCase] = 1  # blocks fine-tuned
     head: Annotated[Literal["spots", "plain"], AnyCase] = "spots"
     dropout: float = Field(default=0.3, ge=0, lt=1)
     int8: bool = True  # for the members' convolutions in prediction, if their answers hold

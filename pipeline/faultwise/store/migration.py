@@ -54,7 +54,8 @@ def migrated(stored: Stored) -> Stored:
 
 
 def _network(state: State) -> State:
-    return {name.replace("draws", "posterior"): value for name, value in state.items()}
+    renamed = {name.replace("draws", "posterior"): value for name, value in state.items()}
+    return renamed | {"cut": state["cut"] | {"reads_trunk": False}}
 
 
 def _image(preparation: State, novelty: State, members: list[Component], pixels: int | None) -> None:

@@ -27,6 +27,7 @@ class Cut:
     shape: list[int]  # of a picture: channels, height, width
     exit: str | None
     depth: int | Literal["all"]
+    reads_trunk: bool  # whether the head also reads the trunk's output, where that ends a stage
     licence: str | None = None  # of the pretrained weights
 
 
@@ -66,7 +67,7 @@ def pretrained_backbone(settings: config.Network, shape: list[int]) -> Backbone:
     about = model.pretrained_cfg
     licence = about.get("license") if settings.pretrained and not settings.weights else None
     last = settings.exit or MEASURED_EXITS.get(about["architecture"])
-    return _split(model, Cut(about["architecture"], shape, last, settings.depth, licence))
+    return _split(model, Cut(about["architecture"], shape, last, settings.depth, True, licence))
 
 
 def blank_backbone(cut: Cut) -> Backbone:
@@ -149,9 +150,9 @@ def _trace(model: nn.Module, stages: dict[str, int], cut: Cut) -> tuple[nn.Modul
     name = cut.exit or [name for name, stride in stages.items() if stride <= DEFAULT_STRIDE][-1]
     end = tracer.outputs[name] or nodes[-1].args[0]
     start = _boundary(model, nodes[0], end, cut.depth)
-    # The head also reads the stage before, if that is fine-tuned: its finer grid shows smaller defects.
-    tuned = _ancestors(end, stop=start) - {start, end}
-    earlier = [node for node in map(tracer.outputs.get, stages) if node in tuned]
+    # The head also reads the stage before: its finer grid shows smaller defects.
+    reached = _ancestors(end, stop=start) - {end, None if cut.reads_trunk else start}
+    earlier = [node for node in map(tracer.outputs.get, stages) if node in reached]
     return _between(model, nodes[0], start, start), _between(model, start, end, [*earlier[-1:], end])
 
 
