@@ -2,13 +2,12 @@ import numpy as np
 import pytest
 import timm
 import torch
-from faultwise.members.fitting import as_arrays
-from faultwise.members.trees import FLOOR
 from safetensors.torch import load_file, save_file
 from sklearn.ensemble import ExtraTreesClassifier
 
 from faultwise import InputError
 from faultwise.config.schema import Network
+from faultwise.members.kinds.trees import FLOOR, Trees, as_arrays
 from faultwise.members.network import layers
 from faultwise.members.network.backbone import pretrained_backbone
 from faultwise.members.network.compiling import compile_network
@@ -84,16 +83,16 @@ def test_forests_as_arrays_vote_as_scikit_learn_does():
     forests = [
         ExtraTreesClassifier(7, min_samples_leaf=2, random_state=seed).fit(rows, labels) for seed in (0, 1)
     ]
-    votes = np.exp(as_arrays("x", rows[0], forests).logits(new.astype("f4"))) - FLOOR
+    votes = np.exp(Trees("x", rows[0], *as_arrays(forests)).logits(new.astype("f4"))) - FLOOR
     np.testing.assert_allclose(votes, [forest.predict_proba(new) for forest in forests], atol=1e-6)
 
 
 @pytest.mark.parametrize("name", ["test_efficientnet", "test_convnext", "test_vit"])
-def test_other_families_give_the_same_answers_as_onnx_in_any_batch(name):
+def test_other_families_give_the_same_outputs_as_onnx_in_any_batch(name):
     backbone = pretrained_backbone(Network(backbone=name, pretrained=False), [1, 40, 50])
     member = Head(backbone, "spots", 0.3, 2)
     torch.nn.init.normal_(member.classifier.weight)
-    network = layers.Network(backbone, [member], "spots")
+    network = layers.Layers(backbone, [member], "spots")
     pictures = np.random.default_rng(0).normal(size=(5, 1, 40, 50)).astype(np.float32)
     compiled = compile_network(network, pictures[:1])
     np.testing.assert_allclose(compiled.run(pictures)[0], network.run(pictures)[0], atol=1e-3)
