@@ -5,17 +5,20 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
-
-from charset_normalizer import from_bytes
 
 from faultwise.errors import InputError, UnusableSample
 
 
 def decode(raw: bytes) -> str:
+    if b"\0" not in raw:  # UTF-16 without its mark is valid UTF-8 too
+        with suppress(UnicodeDecodeError):
+            return raw.decode("utf-8-sig")
+    from charset_normalizer import from_bytes  # slow to import
+
     text = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
     if text is None:
         raise UnusableSample("not text in UTF-8, UTF-16 or Windows-1252")

@@ -3,15 +3,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from faultwise.members.fitting import shrunk_discriminants
 from sklearn.covariance import empirical_covariance
 
 import faultwise
 from faultwise.config.sources import configure
 from faultwise.errors import UnusableSample
 from faultwise.formats.recording import Recording
+from faultwise.members.kinds.linear import shrunk_discriminants
 from faultwise.sensors.signal import convolutions, descriptors
-from faultwise.sensors.signal.augmentation import noise_floor
+from faultwise.sensors.signal.augmentation import SignalAugmentation, noise_floor
 from faultwise.sensors.signal.preparation import SignalPreparation
 from faultwise.simulate import bearings
 
@@ -27,7 +27,7 @@ def tones(rate, seconds=1, extra=0):
 def fitted(*recordings, **physics):
     config = configure({"physics": physics})
     preparation = SignalPreparation.fit(recordings, config)
-    return preparation, preparation.augmentation(config.physics, 0)
+    return preparation, SignalAugmentation(preparation, config.physics, 0)
 
 
 def test_all_are_brought_to_the_lowest_rate_without_aliasing():
@@ -47,7 +47,7 @@ def test_channels_are_matched_by_name_and_keep_their_amplitude():
     plain = tones(1000)
     preparation, _ = fitted(plain)
     shuffled = Recording(plain.values[[1, 1, 0]] * [[1], [9], [2]], ["HEAT", "spare", "current_a"], 1000)
-    preparation.check(shuffled)
+    preparation.prepare(shuffled, [])
     np.testing.assert_allclose(preparation.scaled(shuffled).std(1), [2, 1], rtol=1e-3)
 
 
@@ -62,7 +62,7 @@ def test_channels_are_matched_by_name_and_keep_their_amplitude():
 )
 def test_a_recording_that_does_not_match_is_unusable(change, message):
     with pytest.raises(UnusableSample, match=message):
-        fitted(tones(1000))[0].check(replace(tones(1000), **change))
+        fitted(tones(1000))[0].prepare(replace(tones(1000), **change), [])
 
 
 def currents(count, seed, tone=1):
@@ -83,16 +83,15 @@ def currents(count, seed, tone=1):
 def test_a_failed_sensor_is_doubted_and_a_sound_one_is_not(failure, reason):
     preparation, _ = fitted(*currents(20, 0))
     for recording in currents(60, 1):
-        assert preparation.doubt(recording) == ""
-        assert f"channel current {reason}" in preparation.doubt(
-            replace(recording, values=failure(recording.values))
-        )
+        failed = replace(recording, values=failure(recording.values))
+        assert preparation.prepare(recording, []).doubt == ""
+        assert f"channel current {reason}" in preparation.prepare(failed, []).doubt
 
 
 def test_noise_is_not_doubted_by_a_model_that_learned_from_noise_or_stored_no_symptoms():
     earlier = replace(fitted(*currents(20, 0))[0], worst_symptoms=[])
     for preparation in (fitted(*currents(20, 0, tone=0))[0], earlier):
-        assert not any(map(preparation.doubt, currents(60, 1, tone=0)))
+        assert not any(preparation.prepare(one, []).doubt for one in currents(60, 1, tone=0))
 
 
 def test_by_default_only_noise_is_added():

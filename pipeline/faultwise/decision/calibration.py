@@ -1,6 +1,6 @@
 """Weighs the kinds of member and calibrates their sum, in one fit on out-of-fold logits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import log_softmax
@@ -12,6 +12,7 @@ WEIGHT_PENALTY = 0.25
 RIVALRY_PENALTY = 5.0
 RIVAL_FACTOR = 1.5  # on the best kind's 1 − AUROC
 BIAS_PENALTY = 0.25  # a class with three samples cannot earn a bias of its own
+NEGLIGIBLE = 0.03  # a share of the evidence that is not worth a member's time in prediction
 
 
 def balancing_weights(labels: np.ndarray) -> np.ndarray:
@@ -34,7 +35,18 @@ class Calibration:
 
     @classmethod
     def fit(cls, logits: np.ndarray, labels: np.ndarray) -> "Calibration":
-        """`logits` is kinds × samples × classes."""
+        """`logits` is kinds × samples × classes. A kind that would add next to nothing gets no weight."""
+        every = cls._fit_all(logits, labels)
+        shares = every.shares(logits)
+        kept = shares >= min(NEGLIGIBLE, shares.max())
+        if kept.all():
+            return every
+        fewer, weights = cls.fit(logits[kept], labels), np.zeros(len(logits))
+        weights[kept] = fewer.weights
+        return replace(fewer, weights=weights.tolist())
+
+    @classmethod
+    def _fit_all(cls, logits: np.ndarray, labels: np.ndarray) -> "Calibration":
         from scipy.optimize import minimize  # slow to import, and prediction does without it
 
         kinds, count, classes = logits.shape
@@ -61,9 +73,8 @@ class Calibration:
             return values @ penalty @ values / 2 - (targets * log_p).sum(), gradient + penalty @ values
 
         # The best kind keeps a trace of weight, so that scores rank even where nothing was learned.
-        bounds = [(1e-3 * (kind == errors.argmin()), None) for kind in range(kinds)] + [
-            (None, None)
-        ] * classes
+        bounds = [(1e-3 * (kind == errors.argmin()), np.inf) for kind in range(kinds)]
+        bounds += [(-np.inf, np.inf)] * classes
         best = minimize(loss, np.r_[np.ones(kinds) / kinds, np.zeros(classes)], jac=True, bounds=bounds).x
         return cls((best[:kinds] / spread).tolist(), best[kinds:].tolist(), shares.tolist())
 

@@ -1,12 +1,13 @@
 """Finds the block of numbers in an instrument's text export, with its separator and decimal mark."""
 
 import csv
-import io
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from itertools import compress, count, islice, pairwise, zip_longest
 
 import numpy as np
 
@@ -18,11 +19,12 @@ MISSING |= {"infinity", "-infinity", "#div/0!", "#value!", "#ref!", "#num!", "#n
 COMMENT = re.compile(r"\s*#(?!(n/a|div/0!|value!|ref!|num!|name\?|null!))", re.IGNORECASE)
 SUMMARY = re.compile(r"total|sum|mean|average|min|max|gesamt|mittel", re.IGNORECASE)
 WITH_UNIT = re.compile(r"[+-]?[\d.,]*\d ?[^\d\s:/-]{1,4}")
-NUMBER = re.compile(r"[+-]?(\d[\d.,' ]*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)
-DATE = re.compile(r"\d{1,2}\.\d{1,2}\.\d{2,4}")
+NUMBER = re.compile(r"(?!\d\d?\.\d\d?\.\d\d)[+-]?(\d[\d.,' ]*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)  # no date
+FLAGS = {"true": 1.0, "false": 0.0}
 STAMP = re.compile(r"\d+(:\d\d|[-./]\w+[-./]\d)")
 PROBE_LINES, PREAMBLE_LINES, FOOTER_LINES = 30, 1000, 10
 MAX_COLUMNS = 20_000
+CELLS_AT_ONCE = 2**15  # as text, a cell takes eight times the memory of its number
 
 
 @dataclass(frozen=True)
@@ -45,10 +47,8 @@ class Block:
 def read_block(text: str, decimal_name: str | None) -> Block:
     decimal = {"comma": ",", "point": "."}.get(str(decimal_name))
     text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("\0", "")
-    numbered = [
-        (number, line) for number, line in enumerate(text.splitlines(), 1) if line.strip(' \t;|,"\x1a')
-    ]
-    lines = [line for _, line in numbered]
+    kept = [line.strip(' \t;|,"\x1a') and line for line in text.splitlines()]
+    numbers, lines = list(compress(count(1), kept)), list(filter(None, kept))
     body = [line for line in lines[len(lines) // 2 :][:PROBE_LINES] if re.search(r"\d", line)]
     if not body:
         raise UnusableSample("no numbers found")
@@ -57,12 +57,13 @@ def read_block(text: str, decimal_name: str | None) -> Block:
         probe = [_cells(line, separator) for line in body]
         numeric = _numeric_columns(probe)
         start, end = _extent(lines, separator, numeric)
-        rows = [(number, line) for number, line in numbered[start:end] if not COMMENT.match(line)]
+        data = ["#" not in line or not COMMENT.match(line) for line in lines[start:end]]
+        rows, numbers = list(compress(lines[start:end], data)), list(compress(numbers[start:end], data))
         cells = [cell for row in probe for cell, wanted in zip(row, numeric, strict=False) if wanted]
-        columns = _parse(rows, separator, decimal or _decimal_mark(cells, separator), numeric)
+        columns = _parse(rows, numbers, separator, decimal or _decimal_mark(cells, separator), numeric)
         above = [_cells(line, separator) for line in lines[:start]]
         width = len(numeric) - numeric[::-1].index(True)
-        return Block(above, columns, len(_cells(rows[-1][1], separator)) >= width)
+        return Block(above, columns, len(_cells(rows[-1], separator)) >= width)
     except csv.Error as error:
         raise UnusableSample(f"not a table of numbers ({error})") from None
 
@@ -76,13 +77,15 @@ def _cells(line: str, separator: str) -> list[str]:
     return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
 
 
-def _is_number(cell: str) -> bool:
-    return bool(NUMBER.fullmatch(cell)) and not DATE.match(cell)
+def _count_numbers(cells: list[str]) -> int:
+    return len(list(filter(NUMBER.fullmatch, cells)))
 
 
 def _separator(body: list[str], first: str, decimal: str | None) -> str:
+    bare = [line.strip(" ") for line in body]
+
     def everywhere(pattern: str) -> bool:
-        return sum(bool(re.search(pattern, line.strip(" "))) for line in body) > len(body) / 2
+        return len(list(filter(re.compile(pattern).search, bare))) > len(body) / 2
 
     for separator in SEPARATORS[:3]:
         if everywhere(re.escape(separator)):
@@ -134,7 +137,7 @@ def _numeric_columns(probe: list[list[str]]) -> list[bool | None]:
         filled = [cell for cell in column if cell.lower() not in MISSING]
         if len(set(filled)) > len(column) / 2 and all(map(WITH_UNIT.fullmatch, filled)):
             raise UnusableSample(f"values such as `{filled[0]}` carry their unit. Move it to the header")
-        kinds.append(2 * sum(map(_is_number, filled)) >= len(filled) if filled else None)
+        kinds.append(2 * _count_numbers(filled) >= len(filled) if filled else None)
     if not any(kinds):
         raise UnusableSample(f"no column of numbers in rows such as `{' '.join(probe[0])[:60]}`")
     return kinds
@@ -156,7 +159,7 @@ def _extent(lines: list[str], separator: str, numeric: list[bool | None]) -> tup
         label = not re.search(r"\d", wanted[0]) or re.search(r"[:=]|^#", wanted[0])
         if SUMMARY.match(cells[0]) or (label and wanted[0].lower() not in MISSING):
             return False
-        return 2 * sum(map(_is_number, wanted)) >= max(1, sum(cell.lower() not in MISSING for cell in wanted))
+        return 2 * _count_numbers(wanted) >= max(1, sum(cell.lower() not in MISSING for cell in wanted))
 
     def is_whole(line: str) -> bool:
         return is_data(line) and 2 * len(_cells(line, separator)) > len(numeric)
@@ -183,55 +186,60 @@ def _extent(lines: list[str], separator: str, numeric: list[bool | None]) -> tup
 
 
 def _parse(
-    rows: list[tuple[int, str]], separator: str, decimal: str, numeric: list[bool | None]
+    lines: list[str], numbers: list[int], separator: str, decimal: str, numeric: list[bool | None]
 ) -> list[np.ndarray]:
-    import pandas as pd  # slow to import, and image files do without it
-
-    text = "\n".join(line.strip() if separator == " " else line.rstrip(separator + " ") for _, line in rows)
-    try:
-        table = pd.read_csv(
-            io.StringIO(text),
-            sep=separator,
-            decimal="." if separator == decimal else decimal,
-            header=None,
-            names=range(len(numeric) + 1),  # the spare column takes a comment, or shows a misread row
-            skipinitialspace=True,
-            low_memory=False,
-            keep_default_na=False,  # a label may be NA or None
-            na_values=["", "nan", "NaN"],
-        )
-    except ValueError as error:
-        raise UnusableSample(
-            f"the rows differ in length ({str(error).strip().rpartition(': ')[2]})"
-        ) from None
-    if not isinstance(table.index, pd.RangeIndex) or len(table) != len(rows):
-        raise UnusableSample(f"line {rows[0][0]} does not fit the rows below it, or a quote is not closed")
-    spare = table.pop(len(numeric))
-    if spare.dtype.kind in "if" and spare.notna().any():
-        raise UnusableSample(f"line {rows[spare.notna().argmax()][0]} has more values than the others")
-    columns = []
-    for kind, (_, column) in zip(numeric, table.items(), strict=True):
-        if column.dtype.kind in "iufb":
-            columns.append(column.to_numpy(float))
-        else:
-            cells = column.fillna("").astype(str).str.strip().to_numpy(object)
-            numbers = kind or (
-                kind is None and all(cell.lower() in MISSING or _is_number(cell) for cell in cells)
-            )
-            columns.append(_convert(cells, decimal, rows) if numbers else cells)
-    return columns
+    """`numbers` are those of the lines in the file."""
+    pieces, size = [], max(1, CELLS_AT_ONCE // len(numeric))
+    for start in range(0, len(lines), size):
+        here = numbers[start : start + size]
+        cells = _split(lines[start : start + size], here, separator, len(numeric))
+        pieces.append([_column(*pair, decimal, here) for pair in zip(cells, numeric, strict=True)])
+    columns = map(np.concatenate, zip(*pieces, strict=True))
+    return [_settled(*pair, decimal, numbers) for pair in zip(columns, numeric, strict=True)]
 
 
-def _convert(cells: np.ndarray, decimal: str, rows: list[tuple[int, str]]) -> np.ndarray:
-    """The slow way, for a column with thousands marks, words for missing values, or a mistake."""
-    group = "[,' ]" if decimal == "." else "[.' ]"
-    values = np.full(len(cells), np.nan)
-    for index, cell in enumerate(cells):
-        if cell.lower() not in MISSING:
-            try:
-                values[index] = float(
-                    re.sub(rf"(?<=\d){group}(?=\d{{3}}(\D|$))", "", cell).replace(decimal, ".")
+def _split(lines: list[str], numbers: list[int], separator: str, width: int) -> list[Sequence[str]]:
+    """The cells, column by column. One spare column may hold comments."""
+    lines = [line.strip() for line in lines] if separator == " " else lines
+    # An open quote swallows the blank line.
+    *rows, _ = csv.reader([*lines, ""], delimiter=separator, skipinitialspace=True)
+    if len(rows) != len(lines):
+        raise UnusableSample(f"a quote is not closed in line {numbers[len(rows)]} or above it")
+    if max(map(len, rows)) > width:
+        for number, row in zip(numbers, rows, strict=True):
+            if any(map(str.strip, row[width + 1 :])):
+                raise UnusableSample(
+                    f"the rows differ in length: line {number} has {len(row)} values, not {width}"
                 )
-            except ValueError:
-                raise UnusableSample(f"line {rows[index][0]}: `{cell[:40]}` is not a number") from None
-    return values
+            if NUMBER.fullmatch("".join(row[width:]).strip()):
+                raise UnusableSample(f"line {number} has more values than the others")
+    columns: list[Sequence[str]] = list(islice(zip_longest(*rows, fillvalue=""), width))
+    return columns + [[""] * len(rows)] * (width - len(columns))
+
+
+def _column(cells: Sequence[str], numeric: bool | None, decimal: str, numbers: list[int]) -> np.ndarray:
+    if not numeric:
+        return np.array(["" if cell in ("nan", "NaN") else cell.strip() for cell in cells], object)
+    with suppress(ValueError):  # from thousands marks, missing values or a mistake
+        plain = cells if decimal == "." else [cell.replace(".", "!").replace(",", ".") for cell in cells]
+        return np.fromiter(map(float, plain), float, len(cells))
+    return np.array(list(_numbers(cells, decimal, numbers)))
+
+
+def _settled(column: np.ndarray, numeric: bool | None, decimal: str, numbers: list[int]) -> np.ndarray:
+    """What the probe did not take for numbers may be flags, or numbers that are seldom there."""
+    if not numeric and all(cell.lower() in FLAGS for cell in column):
+        return np.array([FLAGS[cell.lower()] for cell in column])
+    if numeric is None and all(cell.lower() in MISSING or NUMBER.fullmatch(cell) for cell in column):
+        return _column(column.tolist(), True, decimal, numbers)
+    return column
+
+
+def _numbers(cells: Sequence[str], decimal: str, numbers: list[int]) -> Iterator[float]:
+    group = "[,' ]" if decimal == "." else "[.' ]"
+    thousands = re.compile(rf"(?<=\d){group}(?=\d{{3}}(\D|$))")
+    for number, cell in zip(numbers, map(str.strip, cells), strict=True):
+        try:
+            yield np.nan if cell.lower() in MISSING else float(thousands.sub("", cell).replace(decimal, "."))
+        except ValueError:
+            raise UnusableSample(f"line {number}: `{cell[:40]}` is not a number") from None

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ Content = Frame | Sheet | Block | np.ndarray  # the last two can be either kind
 TEXT = {".csv", ".txt", ".tsv", ".lvm"}
 EITHER = TEXT | {".npy", ".xlsx", *containers.READERS}
 SUFFIXES = {"image": pictures.SUFFIXES | EITHER, "signal": audio.SUFFIXES | EITHER}
+_LOG_LOCK = Lock()  # or every thread that asks for a span would parse the whole log
 
 
 def read(source: Source, settings: Data, most_values: int = MAX_VALUES) -> Sample:
@@ -37,7 +39,7 @@ def read(source: Source, settings: Data, most_values: int = MAX_VALUES) -> Sampl
 
 def read_log(path: Path, settings: Data) -> Log:
     """The last one is kept, since each of its spans asks for it."""
-    with reading("a log"):
+    with reading("a log"), _LOG_LOCK:
         return _log(path.resolve(), path.stat().st_mtime_ns, settings.model_dump_json())
 
 

@@ -1,8 +1,8 @@
 """Time and index columns: which they are, the rate that they give, and the gaps that they show."""
 
 import re
-import warnings
 from contextlib import suppress
+from functools import lru_cache
 
 import numpy as np
 
@@ -39,14 +39,15 @@ def words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])", " ", name).casefold())
 
 
+@lru_cache(1024)
 def is_time_word(word: str) -> bool:
     return bool(re.fullmatch(f"{TIME_WORDS}|{CLOCK_WORDS}", word))
 
 
 def ticks_evenly(steps: np.ndarray) -> bool:
     steps = steps[np.isfinite(steps)]
-    typical = np.median(steps) if len(steps) else 0
-    return bool(typical > 0 and steps.min() >= 0 and np.mean(abs(steps - typical) <= 0.2 * typical) >= 0.9)
+    typical = np.median(steps) if len(steps) and steps.min() >= 0 else 0
+    return bool(typical > 0 and np.mean(abs(steps - typical) <= 0.2 * typical) >= 0.9)
 
 
 def is_idle_clock(column: np.ndarray, name: str) -> bool:
@@ -101,6 +102,8 @@ def axis_of(column: np.ndarray, name: str, unit: str, first: bool) -> tuple[np.n
 def regular(values: np.ndarray, axis: np.ndarray) -> tuple[np.ndarray, float]:
     """Channels × samples with NaN where the axis skips or is blank, and the axis's step."""
     known = np.flatnonzero(np.isfinite(axis))
+    if len(known) == len(axis):
+        return _spaced(values, axis)
     spaced, step = _spaced(values[:, known], axis[known])
     return np.pad(spaced, ((0, 0), (known[0], len(axis) - 1 - known[-1])), constant_values=np.nan), step
 
@@ -193,7 +196,7 @@ def clock_readings(cells: np.ndarray) -> list[np.ndarray]:
         readings.append(np.unwrap(seconds, period=3600 if hours else 86_400))
     else:
         for options in ({"format": "ISO8601"}, {"format": "mixed", "dayfirst": True}, {"format": "mixed"}):
-            with suppress(ValueError, OverflowError), warnings.catch_warnings(action="ignore"):
+            with suppress(ValueError, OverflowError):
                 stamps = pd.to_datetime(text, utc=True, **options)
                 readings.append((stamps - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy())
                 if options["format"] == "ISO8601":

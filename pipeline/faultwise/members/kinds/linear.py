@@ -57,7 +57,9 @@ class Linear(Member):
 
 
 def standardise(rows: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndarray:
-    return np.clip((rows.astype(np.float64) - centre) / spread, -REACH, REACH)
+    standard = np.subtract(rows, centre, dtype=np.float64)
+    standard /= spread
+    return standard.clip(-REACH, REACH, out=standard)
 
 
 def shrunk_discriminants(
@@ -70,7 +72,7 @@ def shrunk_discriminants(
     """
     means = np.array([rows[labels == label].mean(0) for label in range(labels.max() + 1)])
     residuals = (rows - means[labels])[:: 1 + len(rows) // COVARIANCE_ROWS]
-    variance = (residuals**2).mean(0)
+    variance = np.einsum("ij,ij->j", residuals, residuals) / len(residuals)
     scale = np.sqrt(variance + 0.1 * variance.mean() + 1e-9)
     residuals /= scale * len(residuals) ** 0.5
     centres = ((means - means.mean(0)) / scale).T

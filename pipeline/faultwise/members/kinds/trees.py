@@ -14,6 +14,7 @@ from faultwise.parallel import in_parallel
 
 TREES = 100
 MAX_LEAVES = 512  # keeps the model's size and speed independent of the amount of data
+STRIDE = 4  # levels that are walked before the trees that have reached a leaf are set aside
 FLOOR = 0.02  # added to vote shares, so that a unanimous forest has a finite logit
 
 
@@ -45,13 +46,16 @@ class Trees(Member):
         roots = self.roots[folds]
         nodes = np.tile(roots.ravel(), len(rows))
         offsets = np.repeat(np.arange(len(rows)) * rows.shape[1], roots.size)
-        moving, values = np.arange(len(nodes)), rows.ravel()
+        moving, at, values = np.arange(len(nodes)), nodes, rows.ravel()
         while len(moving):
-            at = nodes[moving]
-            right = values[offsets[moving] + self.feature[at]] > self.threshold[at]
-            nodes[moving] = reached = self.children.ravel()[2 * at + right]
-            moving = moving[reached != at]
-        votes = self.shares[nodes].reshape(len(rows), *roots.shape, -1).mean(2, dtype=np.float64)
+            for _ in range(STRIDE):
+                right = values.take(offsets + self.feature.take(at)) > self.threshold.take(at)
+                at = self.children.take(2 * at + right)
+            nodes[moving] = at
+            inner = np.flatnonzero(self.children.take(2 * at) != at)
+            moving, at, offsets = moving[inner], at[inner], offsets[inner]
+        votes = self.shares.take(nodes, 0).reshape(len(rows), *roots.shape, -1)
+        votes = np.ones(roots.shape[1]) @ votes / roots.shape[1]
         return np.log(votes + FLOOR).swapaxes(0, 1)
 
     def export(self, graph: Graph) -> str:

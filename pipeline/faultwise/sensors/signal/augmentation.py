@@ -85,16 +85,19 @@ class SignalAugmentation:
         return replace(recording, values=values.astype(np.float32))
 
     def pictures(self, recording: Recording, index: int, views: Sequence[int]) -> list[np.ndarray]:
-        return [self._view(recording, index, view) for view in views]
-
-    def _view(self, recording: Recording, index: int, view: int) -> np.ndarray:
         plain = self.preparation.scaled(recording)
-        values = self.preparation.scaled(self.measured(recording, index, view))
-        if view and self.noise:
-            rng = np.random.default_rng([self.seed, view, index, 1])
-            values = values + self.noise * noise_floor(plain) * rng.standard_normal(values.shape)
-        # A change of speed changes the length, but every view must have the same number of windows.
-        return self.preparation.windows(values, self.preparation.window_count(plain))
+        noise = self.noise * noise_floor(plain) if any(views) else 0
+
+        def picture(view: int) -> np.ndarray:
+            changed = view and self.declared
+            values = self.preparation.scaled(self.measured(recording, index, view)) if changed else plain
+            if view and self.noise:
+                rng = np.random.default_rng([self.seed, view, index, 1])
+                values = values + noise * rng.standard_normal(values.shape)
+            # A change of speed changes the length, but every view must have the same number of windows.
+            return self.preparation.windows(values, self.preparation.window_count(plain))
+
+        return list(map(picture, views))
 
     def mask(self, shape: Sequence[int], rng: np.random.Generator) -> np.ndarray:
         """One channel, or a quarter of the time in all of them."""

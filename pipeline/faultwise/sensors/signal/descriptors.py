@@ -3,6 +3,8 @@
 All take channels × samples on the model's scale. Frequencies are shares of the sampling rate.
 """
 
+from functools import cache
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
@@ -10,7 +12,7 @@ from scipy import fft
 from faultwise.formats.limits import MIN_SAMPLES
 
 SEGMENTS = 6
-BANDS = 32
+BAND_EDGES = np.linspace(0, 1, 33), np.geomspace(1 / 256, 1, 17)
 ENVELOPE_BANDS = 160
 ENVELOPE_RANGE = (0.001, 0.1)  # impacts repeat far more slowly than the resonances that they ring
 RELATED_CHANNELS = 24  # pairs grow with the square of the channels
@@ -29,9 +31,12 @@ def levels(values: np.ndarray) -> np.ndarray:
     parts = [mean, spread, values.min(1), values.max(1), (square * standard).mean(1)]
     parts += [np.log1p((square * square).mean(1)), abs(steps).mean(1), steps.min(1), steps.max(1)]
     parts += [values.argmax(1) / count, values.argmin(1) / count]
-    for segment in np.array_split(values, SEGMENTS, axis=1):
-        parts += [segment.mean(1), segment.std(1), segment.min(1), segment.max(1)]
-    return np.concatenate(parts)
+    sizes = count // SEGMENTS + (np.arange(SEGMENTS) < count % SEGMENTS)
+    starts = sizes.cumsum() - sizes
+    means = np.add.reduceat(values, starts, 1, np.float64) / sizes
+    spreads = np.sqrt(np.add.reduceat((values - means.repeat(sizes, 1)) ** 2, starts, 1) / sizes)
+    ends = [end.reduceat(values, starts, 1) for end in (np.minimum, np.maximum)]
+    return np.concatenate([*parts, np.array([means, spreads, *ends]).transpose(2, 0, 1).ravel()])
 
 
 def course(values: np.ndarray, points: int) -> np.ndarray:
@@ -44,8 +49,7 @@ def spectrum(values: np.ndarray, length: int) -> np.ndarray:
     """The share of each channel's energy in each band, and the total."""
     power = welch(values, length)
     total = power.sum(1, keepdims=True) + TINY
-    even, octaves = np.linspace(0, 1, BANDS + 1), np.geomspace(1 / 256, 1, BANDS // 2 + 1)
-    bands = [_band_means(power / total, edges) for edges in (even, octaves)]
+    bands = [_band_means(power / total, edges) for edges in BAND_EDGES]
     return np.log(np.hstack([*bands, total]) + TINY).ravel()
 
 
@@ -65,6 +69,7 @@ def envelope_edges(length: int) -> np.ndarray:
     return np.unique((np.geomspace(*ENVELOPE_RANGE, ENVELOPE_BANDS + 1) * length).astype(int))
 
 
+@cache
 def related_pairs(channels: int) -> tuple[np.ndarray, np.ndarray]:
     first, second = np.triu_indices(channels, 1)
     wanted = (second - first == 1) | (channels <= RELATED_CHANNELS)

@@ -12,9 +12,9 @@ LONGEST = 2**14  # samples. In more, the faintest filter would count as structur
 
 def symptoms(values: np.ndarray) -> np.ndarray:
     """For each channel: its whiteness, and its share in the longest run, at the bottom and at the top."""
-    runs = [np.diff(np.flatnonzero(np.r_[1, np.diff(channel), 1])).max() for channel in values]
-    ends = [(values == end(values, axis=1, keepdims=True)).sum(1) - 1 for end in (np.min, np.max)]
-    return np.c_[_whiteness(values[:, :LONGEST]), np.transpose([runs, *ends]) / values.shape[1]]
+    runs = [np.diff(np.flatnonzero(np.concatenate([[1], steps, [1]]))).max() for steps in np.diff(values)]
+    ends = [(values == end[:, None]).sum(1) - 1 for end in (values.min(1), values.max(1))]
+    return np.array([_whiteness(values[:, :LONGEST]), *np.divide([runs, *ends], values.shape[1])]).T
 
 
 def fault(found: np.ndarray, worst: list[float]) -> str:
@@ -28,8 +28,8 @@ def fault(found: np.ndarray, worst: list[float]) -> str:
 def _whiteness(values: np.ndarray) -> np.ndarray:
     """The inverse of the Box-Pierce statistic per lag: about 1 for white noise, near 0 for a signal."""
     centred = values - values.mean(1, keepdims=True, dtype=np.float64)
-    power, count = (centred**2).sum(1), values.shape[1]
-    lags = range(1, min(LAGS, count // 4) + 1)
-    shared = np.mean([(centred[:, lag:] * centred[:, :-lag]).sum(1) ** 2 for lag in lags], 0)
-    spiky = count * ((centred**2) ** 2).sum(1) > SPIKY * power**2
+    squares, count = centred * centred, values.shape[1]
+    power, lags = squares.sum(1), range(1, min(LAGS, count // 4) + 1)
+    shared = np.square([np.vecdot(centred[:, lag:], centred[:, :-lag]) for lag in lags]).mean(0)
+    spiky = count * np.vecdot(squares, squares) > SPIKY * power**2
     return np.where(spiky, 0, power**2 / (count * shared + 1e-300))

@@ -13,8 +13,7 @@ from faultwise.errors import UnusableSample, some
 from faultwise.formats.limits import MAX_VALUES, MIN_SAMPLES
 from faultwise.formats.recording import Recording, channel_key
 from faultwise.sensors.prepared import PICTURES, Prepared, Wanted
-from faultwise.sensors.signal import convolutions, faults
-from faultwise.sensors.signal import descriptors as describe
+from faultwise.sensors.signal import convolutions, descriptors, faults
 
 RATE_TOLERANCE = 0.01  # clocks and rounded time stamps differ by this much
 LONGEST_WINDOW = 2**14
@@ -45,15 +44,18 @@ class SignalPreparation:
 
     @classmethod
     def fit(cls, recordings: Sequence[Recording], config: Config) -> "SignalPreparation":
-        described = [(one.channels, one.names is not None, one.rate_hz) for one in recordings]
-        common = set.intersection(*(set(map(channel_key, channels)) for channels, _, _ in described))
+        described = [(one.channels, one.names is not None, one.rate_hz, one.filled) for one in recordings]
+        channels, named, rates, filled = zip(*described, strict=True)
+        common = set.intersection(*(set(map(channel_key, one)) for one in channels))
         leaks = recordings.unused_channels if isinstance(recordings, Samples) else []
-        unused = [position for position, name in enumerate(described[0][0]) if name in leaks]
-        names = [name for name in described[0][0] if channel_key(name) in common and name not in leaks]
+        unused = [position for position, name in enumerate(channels[0]) if name in leaks]
+        names = [name for name in channels[0] if channel_key(name) in common and name not in leaks]
         # The lowest, or the rate itself could give the label away.
-        rate = min((rate for _, _, rate in described if rate), default=None)
-        lengths, means, variances, crossings = [], [], [], []
-        for values in (_aligned(recording, names, unused, rate) for recording in recordings):
+        rate = min(filter(None, rates), default=None)
+        lengths, means, variances, crossings, symptoms = [], [], [], [], []
+        for recording in recordings:
+            symptoms.append(faults.symptoms(_chosen(recording, names, unused)))
+            values = _aligned(recording, names, unused, rate)
             lengths.append(values.shape[1])
             means.append(values.mean(1, dtype=np.float64))
             variances.append(values.var(1, dtype=np.float64))
@@ -64,8 +66,6 @@ class SignalPreparation:
         moving = [count for count in np.ravel(crossings) if count] or [0]
         oscillating = bool(window >= 256 and np.median(moving) >= OSCILLATING)
 
-        gaps = allowed_gaps(one.filled for one in recordings)
-        symptoms = [faults.symptoms(_chosen(one, names, unused)) for one in recordings]
         # One failed sensor in a hundred training recordings must not excuse all later ones.
         worst = np.quantile(symptoms, 0.99, axis=0, method="higher")
 
@@ -78,14 +78,13 @@ class SignalPreparation:
         usual = bands.mean((0, 3) if oscillating else 0, keepdims=True)[0]
         contrast = (bands - usual).std((0, 2, 3), keepdims=True)[0] + 1e-3
         banks = convolutions.draw_banks(examples, rng)
-        named = described[0][1]
         return cls(
             names,
-            named,
+            named[0],
             rate,
             mean.tolist(),
             spread.tolist(),
-            gaps,
+            allowed_gaps(filled),
             window,
             oscillating,
             usual,
@@ -116,12 +115,16 @@ class SignalPreparation:
         return [1, len(self.usual) * self.usual.shape[1], WIDTH]
 
     def prepare(self, recording: Recording, wanted: Wanted) -> Prepared:
-        self.check(recording)
-        arrays = {name: one for name, one in self.descriptors(recording).items() if name in wanted}
-        arrays |= {PICTURES: self.pictures(recording)} if PICTURES in wanted else {}
-        return Prepared(arrays, self.indicators(recording), self.doubt(recording))
+        self._check(recording)
+        values = self.scaled(recording)
+        arrays = {
+            name: self._describe(name, values).astype(np.float32) for name in self.families if name in wanted
+        }
+        if PICTURES in wanted:
+            arrays[PICTURES] = self.windows(values, self.window_count(values))
+        return Prepared(arrays, self._indicators(values), self._doubt(recording))
 
-    def check(self, recording: Recording) -> None:
+    def _check(self, recording: Recording) -> None:
         if self.named and recording.names:
             present = set(map(channel_key, recording.names))
             if missing := [name for name in self.names if channel_key(name) not in present]:
@@ -143,8 +146,8 @@ class SignalPreparation:
         if recording.values.shape[1] * self.rate_hz / recording.rate_hz < MIN_SAMPLES - 1:
             raise UnusableSample(f"fewer than {MIN_SAMPLES} samples at the model's {self.rate_hz:g} Hz")
 
-    def doubt(self, recording: Recording) -> str:
-        """Why a recording that passed `check` cannot be trusted to pass, or nothing."""
+    def _doubt(self, recording: Recording) -> str:
+        """Why a recording cannot be trusted to pass, or nothing."""
         found = faults.symptoms(_chosen(recording, self.names, self.unused))
         for name, symptoms, worst in zip(self.names, found, self.worst_symptoms, strict=False):
             if fault := faults.fault(symptoms, worst):
@@ -172,10 +175,6 @@ class SignalPreparation:
         # A curve that runs a little long is squeezed: a second window would show it out of step.
         return max(1, round(values.shape[1] / self.window))
 
-    def pictures(self, recording: Recording) -> np.ndarray:
-        values = self.scaled(recording)
-        return self.windows(values, self.window_count(values))
-
     def windows(self, values: np.ndarray, count: int) -> np.ndarray:
         windows = [values[:, span] for span in self._spans(values.shape[1], count)]
         bands = (
@@ -184,29 +183,25 @@ class SignalPreparation:
         # A deviation of a hundred spreads would swamp the picture, and says no more than one of ten.
         return (2 * np.arcsinh(bands / 2)).reshape(len(bands), 1, -1, WIDTH).astype(np.float32)
 
-    def descriptors(self, recording: Recording) -> dict[str, np.ndarray]:
-        values = self.scaled(recording)
-        channels, count = values.shape
-        families = {"levels": np.r_[describe.levels(values), np.log(count)]}
-        if not self.oscillating:
-            families["curve"] = describe.course(
-                values, min(self.window, 64, max(8, CURVE_POINTS // channels))
-            )
-        if self.window >= 128:
-            families["band energies"] = describe.spectrum(values, min(1024, self.window // 2))
-        if self.oscillating and self.window >= 2048:
-            families["envelope spectrum"] = describe.envelope(values, self.window)
-        if channels > 1:
-            families["channel relations"] = describe.relations(values)
-        banks = (self.dilations, self.sources, self.filters, self.thresholds)
-        families["convolutions"] = convolutions.convolve(values, *banks)
-        return {name: vector.astype(np.float32) for name, vector in families.items()}
+    def _describe(self, family: str, values: np.ndarray) -> np.ndarray:
+        match family:
+            case "levels":
+                return np.append(descriptors.levels(values), np.log(values.shape[1]))
+            case "curve":
+                return descriptors.course(values, min(self.window, 64, max(8, CURVE_POINTS // len(values))))
+            case "band energies":
+                return descriptors.spectrum(values, min(1024, self.window // 2))
+            case "envelope spectrum":
+                return descriptors.envelope(values, self.window)
+            case "channel relations":
+                return descriptors.relations(values)
+        return convolutions.convolve(values, self.dilations, self.sources, self.filters, self.thresholds)
 
     def descriptor_names(self, family: str, count: int) -> list[str]:
         if family == "levels":
-            return [*(f"{name}: {what}" for what in describe.LEVEL_NAMES for name in self.names), "length"]
+            return [*(f"{name}: {what}" for what in descriptors.LEVEL_NAMES for name in self.names), "length"]
         if family == "channel relations":
-            pairs = zip(*describe.related_pairs(len(self.names)), strict=True)
+            pairs = zip(*descriptors.related_pairs(len(self.names)), strict=True)
             return [f"{self.names[first]} against {self.names[second]}" for first, second in pairs] * 3
         if family == "convolutions":
             return ["patterns that random filters find"] * count
@@ -216,15 +211,15 @@ class SignalPreparation:
         if family == "envelope spectrum":
             parts = [
                 f"knocks at about {rate * edge / self.window:.2g} {unit}"
-                for edge in describe.envelope_edges(self.window)[:-1]
+                for edge in descriptors.envelope_edges(self.window)[:-1]
             ]
         return [f"{name}: {part}" for name in self.names for part in parts]
 
-    def indicators(self, recording: Recording) -> np.ndarray:
-        values = self.scaled(recording)
+    def _indicators(self, values: np.ndarray) -> np.ndarray:
         # A steady signal may be recorded for any length of time, but a cycle has its duration.
         duration = 0 if self.oscillating else np.log(values.shape[1])
-        return np.r_[values.mean(1), np.log(np.r_[values.std(1), np.diff(values).std(1)] + 1e-6), duration]
+        swings = np.concatenate([values.std(1), np.diff(values).std(1)])
+        return np.concatenate([values.mean(1), np.log(swings + 1e-6), [duration]])
 
     def indicator_names(self) -> list[tuple[str, str, float]]:
         levels = [
@@ -272,12 +267,12 @@ def _chosen(recording: Recording, names: list[str], unused: list[int]) -> np.nda
 def _aligned(recording: Recording, names: list[str], unused: list[int], rate: float | None) -> np.ndarray:
     values = _chosen(recording, names, unused)
     if rate and recording.rate_hz and recording.rate_hz > rate * (1 + RATE_TOLERANCE):
-        return describe.resample(values, rate / recording.rate_hz)
+        return descriptors.resample(values, rate / recording.rate_hz)
     return values
 
 
 def _scaled(values: np.ndarray, mean: Any, spread: Any) -> np.ndarray:
-    return ((values - np.c_[mean]) / np.c_[spread]).astype(np.float32)
+    return ((values - np.array(mean)[:, None]) / np.array(spread)[:, None]).astype(np.float32)
 
 
 def _bands(values: np.ndarray, window: int, oscillating: bool) -> np.ndarray:
@@ -285,9 +280,9 @@ def _bands(values: np.ndarray, window: int, oscillating: bool) -> np.ndarray:
     channels, count = values.shape
     if oscillating:
         rows = max(16, HEIGHT // channels)
-        power = describe.spectrogram(values, 2 * rows, max(1, min(rows, count // WIDTH)))[..., 1:]
-        over_time = describe.shrink(power.swapaxes(1, 2), WIDTH)
+        power = descriptors.spectrogram(values, 2 * rows, max(1, min(rows, count // WIDTH)))[..., 1:]
+        over_time = descriptors.shrink(power.swapaxes(1, 2), WIDTH)
         return np.log(over_time[:, ::-1].clip(0) + 1e-7)
     # A curve keeps its time scale: one that ends early stays at its last value.
-    curve = describe.shrink(np.pad(values, ((0, 0), (0, max(0, window - count))), "edge"), WIDTH)
+    curve = descriptors.shrink(values.take(np.arange(max(window, count)), 1, mode="clip"), WIDTH)
     return np.repeat(curve[:, None], max(4, HEIGHT // 2 // channels), axis=1)
