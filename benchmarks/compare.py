@@ -1,4 +1,4 @@
-"""Runs faultwise beside its peers on task folders, and writes one table.
+"""Runs faultwise beside its peers and release 0.2.0, and writes tables of accuracy and of speed.
 
 A task folder holds train.csv and test.csv, and its good parts are labelled `good`. faultwise's times are
 those of its whole commands, from a new `mlruns/`. The peers' times leave out their imports.
@@ -6,12 +6,11 @@ those of its whole commands, from a new `mlruns/`. The peers' times leave out th
 
 import argparse
 import json
-import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,32 +19,28 @@ import pandas as pd
 from sklearn.metrics import average_precision_score, balanced_accuracy_score, roc_auc_score
 
 from faultwise.decision.metrics import resampled
+from timing import FAULTWISE, HERE, markdown, release, served, timed, write_frames
 
 FEWEST_GROUPS = 4  # with fewer, intervals resample single samples
-HERE = Path(__file__).resolve().parent
-FAULTWISE = [sys.executable, "-m", "faultwise"]
+EARLIER, EARLIER_COMMIT = "Release 0.2.0", "2546657"
+LARGE, LARGE_FRAMES, CLIENTS = (512, 640), 300, 16
 Result = dict[str, Any]
 
 
-def timed(command: list[Any], folder: Path) -> tuple[float, float]:
-    """Seconds, and peak memory in GB."""
-    began = time.perf_counter()
-    process = subprocess.Popen(list(map(str, command)), cwd=folder, stdout=sys.stderr)
-    _, status, usage = os.wait4(process.pid, 0)
-    if os.waitstatus_to_exitcode(status) not in (0, 3):
-        sys.exit(f"Failed: {command}")
-    return time.perf_counter() - began, usage.ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
-
-
-def run_faultwise(train: Path, test: Path, speed: Path, preset: str, settings: list[str]) -> Result:
-    options = ["--preset", preset, *(word for pair in settings for word in ("--set", pair))]
+def run_faultwise(
+    faultwise: list[str], method: str, lists: tuple[Path, Path, Path], settings: list[str], serve: bool
+) -> Result:
+    (train, test, speed), options = lists, [word for pair in settings for word in ("--set", pair)]
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        train_s, memory = timed([*FAULTWISE, "train", train, "--out", "model", *options], folder)
+        train_s, memory = timed([*faultwise, "train", train, "--out", "model", *options], folder)
         for table in dict.fromkeys([test, speed]):
-            predict_s, _ = timed([*FAULTWISE, "predict", "model", table, "--out", table.name], folder)
+            predict_s, _ = timed([*faultwise, "predict", "model", table, "--out", table.name], folder)
         rows = pd.read_csv(folder / test.name).fillna({"p_fault": 1, "label": "not judged"})
-    result = {"method": f"faultwise, {preset}", "train_s": train_s, "predict_s": predict_s, "memory": memory}
+        result = {"method": method, "train_s": train_s, "predict_s": predict_s, "memory": memory}
+        if serve:
+            files = [test.parent / name for name in rows.path]
+            result["serve_s"] = 1 / served(faultwise, folder, files, CLIENTS)["A second"]
     return result | {"scores": rows.p_fault, "labels": rows.label, "passed": rows.decision == "pass"}
 
 
@@ -92,18 +87,45 @@ def figures(result: Result, listed: pd.DataFrame, predicted: int) -> dict[str, s
     return row | ({"Train, GB": f"{result['memory']:.1f}"} if "memory" in result else {})
 
 
-def markdown(rows: list[dict[str, str]]) -> str:
-    table = pd.DataFrame(rows).fillna("")
-    lines = [list(table.columns), ["---"] * table.shape[1], *table.to_numpy().tolist()]
-    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+def speedups(ours: Result, baselines: list[Result]) -> Iterator[dict[str, str]]:
+    for other in baselines:
+        works = [work for work in ("train", "predict", "serve") if f"{work}_s" in ours.keys() & other.keys()]
+        ratios = {f"{work}, times as fast": f"{other[f'{work}_s'] / ours[f'{work}_s']:.1f}" for work in works}
+        yield {"Baseline": other["method"]} | ratios
 
 
-def simulated_task(folder: Path) -> Path:
+def simulated_task(folder: Path, kind: str) -> Path:
+    """Of images, signals, or large frames."""
     for seed, name in enumerate(("train", "test")):
-        timed([*FAULTWISE, "simulate", "--out", name, "--seed", seed], folder)
-        table = pd.read_csv(folder / name / "labels.csv")
+        (folder / name).mkdir(parents=True)
+        if kind == "640x512":
+            table = write_frames(folder / name, LARGE_FRAMES, LARGE, seed)
+        else:
+            timed([*FAULTWISE, "simulate", "--out", name, "--seed", seed, "--kind", kind], folder)
+            table = pd.read_csv(folder / name / "labels.csv")
         table.assign(path=name + "/" + table.path).to_csv(folder / f"{name}.csv", index=False)
     return folder
+
+
+def compare(train: Path, arguments: argparse.Namespace, large: bool) -> tuple[list[dict], list[dict]]:
+    test, name = train.with_name("test.csv"), f"{train.parent.name}{train.stem.removeprefix('train')}"
+    listed = pd.read_csv(test)
+    images = Path(listed.path[0]).suffix not in (".csv", ".wav")
+    # The hand-written recipe flips both ways, so faultwise may too.
+    settings = ["physics.symmetry=flips"] * images + ["data.good=none"] * ("good" not in set(listed.label))
+    speed = train.with_name(arguments.time_on) if train.with_name(arguments.time_on).exists() else test
+    run = partial(run_faultwise, lists=(train, test, speed), serve=large)
+    ours = [
+        run(FAULTWISE, f"faultwise, {preset}", settings=[*settings, f"preset={preset}", *arguments.set])
+        for preset in arguments.presets.split(",")
+    ]
+    others = (
+        [run(release(EARLIER_COMMIT), EARLIER, settings=settings)] if "release" in arguments.against else []
+    )
+    if "peers" in arguments.against and not large:
+        others += run_peers(train, test, speed, images, arguments.peer_size)
+    rows = [{"Data": name} | figures(result, listed, len(pd.read_csv(speed))) for result in ours + others]
+    return rows, [{"Data": name} | row for row in speedups(ours[0], others)]
 
 
 def main() -> None:
@@ -115,28 +137,21 @@ def main() -> None:
     parser.add_argument(
         "--time-on", default="test.csv", help="the list of an image task that predictions are timed on"
     )
-    parser.add_argument("--no-peer", action="store_true")
+    parser.add_argument("--against", default="peers,release", help="either, both or none")
+    parser.add_argument("--no-large", action="store_true", help="leave out the simulated 640×512 frames")
     parser.add_argument("--out", type=Path, default=Path("build/benchmark.md"))
     arguments = parser.parse_args()
-    rows = []
-    with tempfile.TemporaryDirectory(prefix="simulated-welds-") as scratch:
-        for task in arguments.tasks or [simulated_task(Path(scratch))]:
+    rows, ratios = [], []
+    with tempfile.TemporaryDirectory() as scratch:
+        kinds = ["image", "signal"] * (not arguments.tasks) + ["640x512"] * (not arguments.no_large)
+        simulated = [simulated_task(Path(scratch, f"simulated-{kind}"), kind) for kind in kinds]
+        for task in arguments.tasks + simulated:
             train = (task / "train.csv" if task.is_dir() else task).resolve()
-            test, name = train.with_name("test.csv"), f"{train.parent.name}{train.stem.removeprefix('train')}"
-            listed = pd.read_csv(test)
-            truth, images = listed.label, Path(listed.path[0]).suffix not in (".csv", ".wav")
-            # The hand-written recipe flips both ways, so faultwise may too.
-            settings = ["physics.symmetry=flips"] * images + ["data.good=none"] * ("good" not in set(truth))
-            settings += arguments.set
-            speed = train.with_name(arguments.time_on) if images else test
-            results = [
-                run_faultwise(train, test, speed, preset, settings) for preset in arguments.presets.split(",")
-            ]
-            results += [] if arguments.no_peer else run_peers(train, test, speed, images, arguments.peer_size)
-            rows += [{"Data": name} | figures(result, listed, len(pd.read_csv(speed))) for result in results]
-    arguments.out.parent.mkdir(parents=True, exist_ok=True)
-    arguments.out.write_text(markdown(rows), encoding="utf-8")
-    print(markdown(rows))
+            found = compare(train, arguments, large=task in simulated and task.name.endswith("640x512"))
+            rows, ratios = rows + found[0], ratios + found[1]
+            arguments.out.parent.mkdir(parents=True, exist_ok=True)
+            arguments.out.write_text(markdown(rows) + "\n" + markdown(ratios), encoding="utf-8")
+    print(arguments.out.read_text(encoding="utf-8"))
 
 
 if __name__ == "__main__":

@@ -86,9 +86,9 @@ def unseen(task: Path) -> None:
     train, test = table_of(task / "train.csv"), table_of(task / "test.csv")
     for fault, rows in test[test.label != "good"].groupby("fault_type"):
         model = trained(train[train.fault_type != fault], "fast")
-        batches = list(model.score(model.inputs(rows.path)))
-        without = model.policy.decide(np.concatenate([batch.evidence for batch in batches], 1))
-        passed = [(verdicts.decision == "pass").sum() for verdicts in (without, model.decide(batches))]
+        scores = [one.scores for batch in model.score(model.inputs(rows.path)) for one in batch]
+        without = model.policy.decide(np.stack([one.evidence for one in scores], 1))
+        passed = [(verdicts.decision == "pass").sum() for verdicts in (without, model.decide(scores))]
         good = model.about["cross_validated"]["good_pass_rate"]["value"]
         print(f"| {fault} | {len(rows)} | {passed[0]} | {passed[1]} | {good:.0%} |", flush=True)
 

@@ -4,41 +4,18 @@ usage: scaling.py HEIGHTxWIDTH [--train 60 600 6000] [--predict 1 1000 100000] [
 """
 
 import argparse
-import re
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 
-import cv2
-import httpx
 import numpy as np
 import pandas as pd
 
-from compare import FAULTWISE, markdown, timed
-from faultwise.simulate import welds
+from timing import FAULTWISE, markdown, served, timed, write_frames
 
-SCENES, CLIENTS, REQUESTS = 300, 16, 160
 PYTHON = [sys.executable, "-c"]
 Row = dict[str, str]
-
-
-def write_frames(folder: Path, count: int, size: tuple[int, int]) -> pd.DataFrame:
-    """Scenes recur under fresh noise, since simulating takes longer than judging."""
-    rng, scenes = np.random.default_rng(0), []
-    for number in range(SCENES):
-        fault = welds.FAULTS[number // 6 % 4] if number % 6 == 0 else None
-        scenes.append(welds.simulate(welds.Batch.draw(rng), fault, rng.uniform(0.3, 1), rng)[0])
-    for number in range(count):
-        frame = cv2.resize(scenes[number % SCENES], size[::-1]) + 2 * rng.standard_normal(size, np.float32)
-        cv2.imwrite(str(folder / f"{number}.png"), (10 * frame).clip(1).astype(np.uint16))
-    numbers = np.arange(count)
-    labels = np.where(numbers % 6, "good", "defect")
-    return pd.DataFrame({"path": [f"{n}.png" for n in numbers], "label": labels, "group": numbers % SCENES})
 
 
 def commands(folder: Path, table: pd.DataFrame, arguments: argparse.Namespace) -> Iterator[Row]:
@@ -57,8 +34,9 @@ def commands(folder: Path, table: pd.DataFrame, arguments: argparse.Namespace) -
         table[:count].to_csv(folder / "train.csv", index=False)
         yield command("audit train.csv", count)
         yield command(f"train train.csv --out {count} {recipe}", count)
-        if count <= max(arguments.python):
-            yield command(f"evaluate {count} train.csv", count)
+        if count <= max(arguments.python) and len(table) >= 2 * count:
+            table[-count:].to_csv(folder / "test.csv", index=False)
+            yield command(f"evaluate {count} test.csv", count)
         if count in arguments.python:
             code = (
                 f"import faultwise; faultwise.train('train.csv', preset='{arguments.preset}', track=False, "
@@ -79,29 +57,14 @@ def commands(folder: Path, table: pd.DataFrame, arguments: argparse.Namespace) -
             )
 
 
-def served(folder: Path, table: pd.DataFrame) -> Iterator[Row]:
-    command = [*FAULTWISE, "serve", "model", "--port", "0"]
-    with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True) as server:
-        address = re.search(r"http://\S+", server.stderr.readline())[0]
-        client = httpx.Client(base_url=address, trust_env=False, timeout=600)
-
-        def milliseconds(name: str, **query: bool) -> float:
-            files, began = {"files": (name, (folder / name).read_bytes())}, time.perf_counter()
-            client.post("predict", files=files, params=query).raise_for_status()
-            return 1000 * (time.perf_counter() - began)
-
-        milliseconds(table.path[0], heatmaps=True)  # the first one imports torch
-        for clients, count, heatmaps in ((1, REQUESTS, False), (CLIENTS, REQUESTS, False), (1, 20, True)):
-            with ThreadPoolExecutor(clients) as pool:
-                began, names = time.perf_counter(), np.resize(table.path, count)
-                waits = list(pool.map(partial(milliseconds, heatmaps=heatmaps), names))
-            yield {
-                "Clients": f"{clients}{', with heatmaps' * heatmaps}",
-                "Median, ms": f"{np.median(waits):.0f}",
-                "95th percentile, ms": f"{np.quantile(waits, 0.95):.0f}",
-                "Requests a second": f"{count / (time.perf_counter() - began):.0f}",
-            }
-        server.terminate()
+def requests(folder: Path, table: pd.DataFrame) -> Iterator[Row]:
+    for clients, heatmaps in ((1, False), (16, False), (1, True)):
+        figures = served(
+            FAULTWISE, folder, [folder / name for name in table.path], clients, heatmaps=heatmaps
+        )
+        yield {"Clients": f"{clients}{', with heatmaps' * heatmaps}"} | {
+            k: f"{v:.0f}" for k, v in figures.items()
+        }
 
 
 def main() -> None:
@@ -117,7 +80,7 @@ def main() -> None:
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         table = write_frames(Path(name), max(arguments.train), arguments.size)
-        for measured in (commands(Path(name), table, arguments), served(Path(name), table)):
+        for measured in (commands(Path(name), table, arguments), requests(Path(name), table)):
             print(markdown(list(measured)), flush=True)
 
 

@@ -12,7 +12,7 @@ from faultwise.dataset.listing import list_labelled
 from faultwise.dataset.samples import load_samples
 from faultwise.store import runs as store
 from faultwise.tracker import Tracker
-from faultwise.workflow import train as stages
+from faultwise.workflow.studies import trials
 from faultwise.workflow.studies.arms import plan
 from faultwise.workflow.studies.trials import Trials
 
@@ -23,7 +23,7 @@ QUICK = {"study.repeats": 2, "training.epochs": 2, "ensemble.members": 2, "physi
 def test_a_study_is_logged_survives_a_failed_arm_and_resumes(folders, tiny, monkeypatch):
     broken = {"name": "<b>broken</b>", "set": {"training.tasks": "absent"}}
     config = tiny | QUICK | {"study.arms": [broken]}
-    fine_tune, trainings = stages.fine_tune, []
+    fine_tune, trainings = trials.fine_tune, []
 
     def interrupted(*arguments):
         trainings.append(arguments)
@@ -31,7 +31,7 @@ def test_a_study_is_logged_survives_a_failed_arm_and_resumes(folders, tiny, monk
             raise KeyboardInterrupt
         return fine_tune(*arguments)
 
-    monkeypatch.setattr(stages, "fine_tune", interrupted)
+    monkeypatch.setattr(trials, "fine_tune", interrupted)
     with pytest.raises(KeyboardInterrupt):
         faultwise.ablate(folders, "study", config=config, verbose=False)
     study = faultwise.ablate(folders, "study", config=config, verbose=False)

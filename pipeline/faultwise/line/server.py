@@ -7,8 +7,11 @@ import shutil
 import socket
 import tempfile
 import threading
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -34,22 +37,40 @@ DRIFT_PARTS = 100  # parts arrive singly, so drift is judged on the latest this 
 MOST_HEATMAPS = 16  # in one answer: each holds up the other clients
 
 
+@dataclass
+class Waiting:
+    parts: list[Part]
+    rows: list[Row] | None = None
+
+
 class Judge:
+    """Whichever request gets its turn also scores those that wait, as one batch on all cores."""
+
     def __init__(self, model: Model) -> None:
         self.model, self.monitor, self.drift = model, Monitor(model.indicators, DRIFT_PARTS), ""
-        self.turn = threading.Lock()  # several readers, and matplotlib, are not safe in threads
+        self.waiting, self.turn, self.drawing = deque[Waiting](), threading.Lock(), threading.Lock()
 
     def __call__(self, uploads: list[UploadFile], heatmaps: bool) -> list[Row]:
-        with _on_disk(uploads) as inputs, self.turn:
+        with _on_disk(uploads) as inputs:
             # Not Model.inputs, which would follow the paths in an uploaded table.
-            batches = list(self.model.score(cut_logs(inputs, self.model.reading)))
-            rows = [row for scored in batches for row in self.model.rows(scored, self.monitor)]
-            drift = self.monitor.drift()
-            rows, self.drift = [held(row, drift) for row in rows], str(drift)
-            parts = (one.part for scored in batches for one in scored)
-            for row, part in zip(rows[: MOST_HEATMAPS * heatmaps], parts, strict=False):
-                row |= {} if row["error"] else self._heatmap(row, part)
+            self.waiting.append(request := Waiting(list(cut_logs(inputs, self.model.reading))))
+            with self.turn:
+                others = [self.waiting.popleft() for _ in range(len(self.waiting) * (request.rows is None))]
+                if request.rows is None:  # also if the turn that took it along has failed
+                    self._judge(others if any(one is request for one in others) else [request, *others])
+            rows = request.rows or []
+            for row, part in zip(rows[: MOST_HEATMAPS * heatmaps], request.parts, strict=False):
+                with self.drawing:  # matplotlib is not safe in threads
+                    row |= {} if row["error"] else self._heatmap(row, part)
         return rows
+
+    def _judge(self, requests: list[Waiting]) -> None:
+        batches = self.model.score(part for request in requests for part in request.parts)
+        rows = list(self.model.rows([one for batch in batches for one in batch], self.monitor))
+        drift, each = self.monitor.drift(), iter(rows)
+        self.drift = str(drift)
+        for request in requests:
+            request.rows = [held(row, drift) for row in islice(each, len(request.parts))]
 
     def _heatmap(self, row: Row, part: Part) -> Row:
         try:
