@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 JOB_PARTS, JOB_VALUES = (
     64,
-    2**18,
+    2**17,
 )  # a thread takes up to this many parts at once, and values of their pictures
 LARGEST = 1e9  # spreads, beyond which arithmetic overflows
 TEXT_COLUMNS = ("path", "decision", "reason", "label", "model_id", "error")
