@@ -104,3 +104,14 @@ def test_scattered_dead_pixels_are_not_over_range():
     flat = np.full((20, 20), 21.3)
     flat[4, 4] = np.nan
     assert not read(flat, IMAGE).over_range
+
+
+@pytest.mark.parametrize(("extra", "turns"), [({"transparency": 7}, 0), ({"exif": 6}, -1), ({"exif": 3}, 2)])
+def test_a_16_bit_png_is_upright_and_whole_or_unusable(extra, turns):
+    values, exif = RNG.integers(1, 2**16 - 1, size=(40, 30), dtype=np.uint16), Image.Exif()
+    exif[0x0112] = extra.get("exif", 1)
+    Image.fromarray(values).save(path := Path("a.png"), **({"exif": exif} if turns else extra))
+    np.testing.assert_array_equal(read(path, IMAGE).values[..., 0], np.rot90(values, turns))
+    path.write_bytes(path.read_bytes()[:-200])
+    with pytest.raises(UnusableSample, match="not a complete"):
+        read(path, IMAGE)

@@ -4,6 +4,7 @@ Three distances from the good parts are taken: of the strangest patch, of the wh
 descriptors. The largest, on a common scale, is the score.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -51,10 +52,10 @@ class Cloud:
 
     def distance(self, rows: np.ndarray) -> float:
         """The logarithm of the farthest row's squared Mahalanobis distance, but for a constant."""
-        standard = (np.atleast_2d(rows) - self.centre) / self.scale
+        standard = rows - self.centre
+        standard /= self.scale
         along = standard @ self.axes
-        squares = np.einsum("ij,ij->i", standard, standard) - np.einsum("ij,ij->i", along, along)
-        return float(np.log(max(squares.max(), 1e-6)))
+        return math.log(max((np.vecdot(standard, standard) - np.vecdot(along, along)).max(), 1e-6))
 
 
 @dataclass(frozen=True)
@@ -120,7 +121,8 @@ class Novelty:
 
 
 def _views(patches: np.ndarray, descriptors: np.ndarray) -> list[np.ndarray]:
-    return [patches, np.r_[patches.mean(0), patches.std(0)], descriptors]
+    mean = patches.mean(0, keepdims=True)
+    return [patches, np.concatenate([mean[0], patches.std(0, mean=mean)]), descriptors]
 
 
 def _distances(clouds: list[Cloud], patches: np.ndarray, descriptors: np.ndarray) -> np.ndarray:

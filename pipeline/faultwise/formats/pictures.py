@@ -1,12 +1,14 @@
 """Picture files, and the temperatures that thermal cameras put inside them."""
 
 import io
+import logging
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
 
 import cv2
+import imagecodecs
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 from tifffile import TiffFile
@@ -19,12 +21,15 @@ from faultwise.formats.limits import MAX_VALUES, check_shape
 
 SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".fff", ".seq"}
 TIFF_MAGIC = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+PNG_END = b"IEND\xaeB`\x82"
 MAKE = 0x010F  # the EXIF tag
 INCOMPLETE = "not a complete PNG, JPEG, BMP or TIFF image"
 Page = TypeVar("Page")
 
-# OpenCV would print its own complaint beside the error that names the file.
+# They would print their own complaints beside the error that names the file.
 cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
+logging.getLogger("imagecodecs").setLevel(logging.CRITICAL)
+warnings.filterwarnings("ignore", module=r"PIL\.(Image|JpegImagePlugin|PngImagePlugin|TiffImagePlugin)$")
 
 
 def read_picture(path: Path, settings: Data, most_values: int) -> Frame:
@@ -44,13 +49,14 @@ def read_picture(path: Path, settings: Data, most_values: int) -> Frame:
                 "each shot. Export it as TIFF or CSV with the maker's tool"
             )
         check_shape((image.height, image.width), most_values)
-    return to_frame(_decode(raw), settings)
+    # imagecodecs takes two thirds of OpenCV's time, but knows nothing of orientation or animation.
+    plain = image.mode == "I;16" and raw.endswith(PNG_END) and b"eXIf" not in raw and "loop" not in image.info
+    return to_frame(_grey_png(raw) if plain else _decode(raw), settings)
 
 
 def _header(raw: bytes) -> Image.Image:
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return Image.open(io.BytesIO(raw))
+        return Image.open(io.BytesIO(raw))
     except Image.DecompressionBombError:
         raise UnusableSample(f"more than the limit of {MAX_VALUES:,} pixels") from None
     except UnidentifiedImageError:
@@ -64,6 +70,13 @@ def _decode(raw: bytes, page: int = 0) -> np.ndarray:
     if not (done and decoded):
         raise UnusableSample(INCOMPLETE)
     return decoded[0][..., ::-1] if decoded[0].ndim == 3 else decoded[0]
+
+
+def _grey_png(raw: bytes) -> np.ndarray:
+    try:
+        return np.atleast_3d(imagecodecs.png_decode(raw))[..., 0]  # without its transparency
+    except imagecodecs.PngError:
+        raise UnusableSample(INCOMPLETE) from None
 
 
 def _tiff(raw: bytes, select: list[str], most_values: int) -> np.ndarray:

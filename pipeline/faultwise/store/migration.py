@@ -64,7 +64,7 @@ def _image(preparation: State, novelty: State, members: list[Component], pixels:
         MAX_VALUES if pixels or area > 0.9 * LARGEST_AREA else SIZE_SLACK * max(1, area / NATIVE_AREA) ** 0.5
     )
     preparation["sides"] = [[0, 0], [round(side * zoom) for side in preparation["size"]]]
-    preparation |= {"clipped": 1.0, "line_gain": 1.5 * preparation.pop("keeps_lines", False)}
+    preparation |= {"clipped": 1.0, "stride": 1, "line_gain": 1.5 * preparation.pop("keeps_lines", False)}
     if not preparation.pop("textures", False):
         # Format 1 had no textures. They follow its descriptors, and get no weight.
         _widen(novelty, {"2.centre": 0, "2.scale": np.inf, "2.axes": 0})

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any
 
 import cv2
 import numpy as np
@@ -11,14 +13,16 @@ from faultwise.config.schema import Config, Physics
 from faultwise.errors import InputError, UnusableSample
 from faultwise.formats.frame import CELSIUS, Frame
 from faultwise.formats.limits import MAX_VALUES
-from faultwise.sensors.image import descriptors as image_descriptors
-from faultwise.sensors.image import textures
+from faultwise.parallel import batched, in_parallel
+from faultwise.sensors.image import descriptors
 from faultwise.sensors.prepared import PICTURES, Prepared, Wanted
 
 SMALLEST_AREA = 2**13  # smaller frames are enlarged: the backbone's first layers discard fine detail
 MOST_ENLARGED = 4  # times the area. More costs time and shows nothing new.
 NATIVE_AREA = 2**15  # frames up to here keep their size
 LARGEST_AREA = 2**18
+SORTED_AREA = 2**14  # pixels of a larger frame that its textures' quantiles are taken from, at most
+AT_ONCE = 8  # frames in a thread's job
 CELL = 16  # the backbone's stride. A size in between would be padded, and cost as much.
 USUAL_DETAIL = 1.5  # spreads of a frame's fine detail, beyond which it stands out
 LINE_GAIN = 1.5
@@ -41,45 +45,30 @@ class ImagePreparation:
     line_gain: float  # for each pixel that is merged with a line's when a frame is shrunk
     sides: list[list[int]]  # the least and the greatest height and width in training
     clipped: float  # the share of a frame that may lie at its highest value
+    stride: int  # between the rows and columns that the textures' quantiles are taken from
 
     @classmethod
     def fit(cls, frames: Iterable[Frame], config: Config) -> "ImagePreparation":
-        shapes, means, variances, pixels, clipped = [], [], [], [], []
-        for frame in frames:
-            mean, deviation = cv2.meanStdDev(frame.values)
-            shapes.append(frame.values.shape)
-            clipped.append(_at_highest(frame.values) / frame.values.size)
-            means.append(np.broadcast_to(mean[:, 0], 3))
-            variances.append(np.mean(deviation**2))
-            pixels.append(cv2.resize(frame.values, (24, 24), interpolation=cv2.INTER_NEAREST).ravel())
-        _check_kelvin(config.physics, frame.unit)
+        jobs = in_parallel(lambda some: list(map(_survey, some)), batched(frames, AT_ONCE))
+        forms, shapes, means, variances, pixels, clipped = zip(*chain.from_iterable(jobs), strict=True)
+        _check_kelvin(config.physics, forms[-1][0])
         channels = sorted({shape[2] for shape in shapes})
         centre = np.mean(means, axis=0)[: channels[-1]]
         spread = math.sqrt(np.mean(variances) + np.var(means, axis=0).mean()) or 1.0
         size = working_size(np.array(shapes)[:, :2], config.network.pixels)
-        levels = np.quantile(np.concatenate(pixels), image_descriptors.ISOTHERM_QUANTILES)
+        levels = np.quantile(np.concatenate(pixels), descriptors.ISOTHERM_QUANTILES)
         isotherms = ((levels - centre.mean()) / spread).tolist()
         canvas = _canvas(size, config.physics)
-        scale = frame.unit, frame.depth, channels, centre.tolist(), spread
+        scale = *forms[-1], channels, centre.tolist(), spread
         sides = [extreme(shapes, 0)[:2].tolist() for extreme in (np.min, np.max)]
-        return cls(*scale, size, canvas, isotherms, LINE_GAIN, sides, 2 * float(np.quantile(clipped, 0.99)))
+        area, most_clipped = min(map(math.prod, (size, sides[1]))), 2 * float(np.quantile(clipped, 0.99))
+        stride = math.ceil(math.sqrt(area / SORTED_AREA)) if area > NATIVE_AREA else 1
+        return cls(*scale, size, canvas, isotherms, LINE_GAIN, sides, most_clipped, stride)
 
     @property
     def most_values(self) -> int:
         """A far larger frame is not worth decoding, since it cannot be of the same camera."""
         return min(MAX_VALUES, max(2**22, 4 * math.prod(self.sides[1])))
-
-    def doubt(self, frame: Frame) -> str:
-        (least, most), shape = np.array(self.sides), frame.values.shape[:2]
-        if (shape < (1 - SIZE_TOLERANCE) * least).any() or (shape > (1 + SIZE_TOLERANCE) * most).any():
-            trained = " to ".join(dict.fromkeys(f"{w}×{h}" for h, w in self.sides))
-            return f"its size is {shape[1]}×{shape[0]} pixels, and training's was {trained}"
-        if frame.over_range:
-            return "its hottest pixels are over the camera's range"
-        share = (count := _at_highest(frame.values)) / frame.values.size
-        if share < 1 and count > max(FEWEST_CLIPPED, self.clipped * frame.values.size):
-            return f"{share:.1%} of it is clipped at its highest value, far more than in training"
-        return ""
 
     def shifted(self, frame: Frame, offset: float, gain: float) -> Frame:
         mean = frame.values.mean()
@@ -94,47 +83,31 @@ class ImagePreparation:
         return [self.channels[-1], *self.canvas]
 
     def prepare(self, frame: Frame, wanted: Wanted) -> Prepared:
-        self.check(frame)
-        arrays = {PICTURES: self.pictures(frame)} if PICTURES in wanted else {}
-        arrays |= self.descriptors(frame) if "levels" in wanted else {}
-        return Prepared(arrays, self.indicators(frame), self.doubt(frame))
-
-    def check(self, frame: Frame) -> None:
-        count = frame.values.shape[2]
+        values, count = frame.values, frame.values.shape[2]
         if (frame.unit, frame.depth) != (self.unit, self.depth) or count not in self.channels:
             raise UnusableSample(
                 f"{CHANNEL_NAMES[count]} {frame.form}, but the model was trained on {self._form}"
             )
+        measured = descriptors.Measured(self._scaled(values, min(self._zoom(values), 1)))
+        arrays = {PICTURES: as_pictures(self.on_canvas(values))} if PICTURES in wanted else {}
+        if "levels" in wanted:
+            arrays["levels"] = measured.descriptors(self.isotherms, self.stride)
+        return Prepared(arrays, measured.indicators(), self._doubt(frame))
 
     def is_one(self, array: np.ndarray) -> bool:
         return array.ndim < 3 or (array.ndim == 3 and array.shape[2] <= 4)
 
-    def pictures(self, frame: Frame) -> np.ndarray:
-        return self.on_canvas(frame.values).transpose(2, 0, 1)[None]
-
     def on_canvas(self, values: np.ndarray) -> np.ndarray:
         """Height × width × channels, with the frame in the middle and its border carried outwards."""
-        if (zoom := self._zoom(values)) < 1:
-            values = sharpened(values, zoom, self.line_gain)
-        fitted = self._fitted(values, enlarge=True)
-        rows, columns = np.subtract(self.canvas, fitted.shape[:2]).tolist()
+        zoom = self._zoom(values)
+        fitted = self._scaled(_sharpened(values, zoom, self.line_gain) if zoom < 1 else values, zoom)
+        rows, columns = self.canvas[0] - fitted.shape[0], self.canvas[1] - fitted.shape[1]
         margins = (rows // 2, rows - rows // 2, columns // 2, columns - columns // 2)
-        return np.atleast_3d(cv2.copyMakeBorder(fitted, *margins, cv2.BORDER_REPLICATE))
-
-    def descriptors(self, frame: Frame) -> dict[str, np.ndarray]:
-        fitted = self._fitted(frame.values, enlarge=False)
-        return {
-            "levels": np.concatenate(
-                [image_descriptors.describe(fitted, self.isotherms), textures.describe(fitted)]
-            )
-        }
+        return cv2.copyMakeBorder(fitted, *margins, cv2.BORDER_REPLICATE).reshape(*self.canvas, -1)
 
     def descriptor_names(self, family: str, count: int) -> list[str]:
         levels = [f"{level * self.spread + np.mean(self.mean):.4g} {self.unit}" for level in self.isotherms]
-        return image_descriptors.names(levels, self.channels[-1]) + textures.names()
-
-    def indicators(self, frame: Frame) -> np.ndarray:
-        return image_descriptors.indicators(self._fitted(frame.values, enlarge=False))
+        return descriptors.names(levels, self.channels[-1])
 
     def indicator_names(self) -> list[tuple[str, str, float]]:
         low, high, unit = (
@@ -144,7 +117,7 @@ class ImagePreparation:
         return [*levels, ("contrast", "", 1), ("fine detail", "", 1)]
 
     def on_sample(self, maps: np.ndarray, frame: Frame) -> np.ndarray:
-        fitted = self._fitted(frame.values, enlarge=True).shape[:2]
+        fitted = _zoomed(frame.values, self._zoom(frame.values))
         top, left = np.subtract(self.canvas, fitted) // 2
         return cv2.resize(maps[0, top : top + fitted[0], left : left + fitted[1]], frame.values.shape[1::-1])
 
@@ -161,25 +134,58 @@ class ImagePreparation:
     def _zoom(self, values: np.ndarray) -> float:
         return min(self.size[0] / values.shape[0], self.size[1] / values.shape[1])
 
-    def _fitted(self, values: np.ndarray, enlarge: bool) -> np.ndarray:
-        (height, width), zoom = values.shape[:2], self._zoom(values)
-        if zoom < 1 or (enlarge and zoom > 1):
-            shape = (max(1, round(width * zoom)), max(1, round(height * zoom)))
+    def _scaled(self, values: np.ndarray, zoom: float) -> np.ndarray:
+        height, width = _zoomed(values, zoom)
+        if zoom != 1:
             method = cv2.INTER_AREA if zoom < 1 else cv2.INTER_CUBIC
-            values = np.atleast_3d(cv2.resize(values, shape, interpolation=method))
-        return (values - np.array(self.mean, np.float32)) / np.float32(self.spread)
+            values = cv2.resize(values, (width, height), interpolation=method).reshape(height, width, -1)
+        # A whole row of means, or numpy would step through the frame three colours at a time.
+        centred = values - np.array([self.mean], np.float32).repeat(width, 0)
+        return np.divide(centred, self.spread, centred)
+
+    def _doubt(self, frame: Frame) -> str:
+        height, width, _ = frame.values.shape
+        for side, least, most in zip((height, width), *self.sides, strict=True):
+            if not (1 - SIZE_TOLERANCE) * least <= side <= (1 + SIZE_TOLERANCE) * most:
+                trained = " to ".join(dict.fromkeys(f"{w}×{h}" for h, w in self.sides))
+                return f"its size is {width}×{height} pixels, and training's was {trained}"
+        if frame.over_range:
+            return "its hottest pixels are over the camera's range"
+        share = (count := _at_highest(frame.values)) / frame.values.size
+        if share < 1 and count > max(FEWEST_CLIPPED, self.clipped * frame.values.size):
+            return f"{share:.1%} of it is clipped at its highest value, far more than in training"
+        return ""
+
+
+def as_pictures(canvas: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(canvas.transpose(2, 0, 1))[None]
+
+
+def _survey(frame: Frame) -> tuple[Any, ...]:
+    """Its form, shape, means, variance, a few pixels, and the share that lies at its highest value."""
+    values, (mean, deviation) = frame.values, cv2.meanStdDev(frame.values)
+    pixels = cv2.resize(values, (24, 24), interpolation=cv2.INTER_NEAREST).ravel()
+    moments = mean.repeat(3 // len(mean)), np.vdot(deviation, deviation) / len(mean)
+    return (frame.unit, frame.depth), values.shape, *moments, pixels, _at_highest(values) / values.size
 
 
 def _at_highest(values: np.ndarray) -> int:
     return int(np.count_nonzero(values == values.max()))
 
 
-def sharpened(values: np.ndarray, zoom: float, gain: float = LINE_GAIN) -> np.ndarray:
+def _zoomed(values: np.ndarray, zoom: float) -> tuple[int, int]:
+    return max(1, round(values.shape[0] * zoom)), max(1, round(values.shape[1] * zoom))
+
+
+def _sharpened(values: np.ndarray, zoom: float, gain: float) -> np.ndarray:
     """Shrinking averages a hairline with its surroundings. So what stands out is first made stronger."""
     reach = 2 * round(1 / zoom) + 1
-    detail = values - np.atleast_3d(cv2.blur(values, (reach, reach)))
+    detail = cv2.blur(values, (reach, reach)).reshape(values.shape)
+    np.subtract(values, detail, detail)
     usual = USUAL_DETAIL * float(cv2.meanStdDev(detail)[1].mean())
-    return values + min(gain * (1 / zoom - 1), MOST_GAIN) * (detail - detail.clip(-usual, usual))
+    detail -= detail.clip(-usual, usual)
+    detail *= min(gain * (1 / zoom - 1), MOST_GAIN)
+    return np.add(values, detail, detail)
 
 
 def working_size(shapes: np.ndarray, area: int | None) -> list[int]:
