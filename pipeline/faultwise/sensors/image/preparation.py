@@ -50,8 +50,8 @@ class ImagePreparation:
     @classmethod
     def fit(cls, frames: Iterable[Frame], config: Config) -> "ImagePreparation":
         jobs = in_parallel(lambda some: list(map(_survey, some)), batched(frames, AT_ONCE))
-        forms, shapes, means, variances, pixels, clipped = zip(*chain.from_iterable(jobs), strict=True)
-        _check_kelvin(config.physics, forms[-1][0])
+        units, depths, shapes, means, variances, pixels, clipped = zip(*chain(*jobs), strict=True)
+        _check_kelvin(config.physics, units[-1])
         channels = sorted({shape[2] for shape in shapes})
         centre = np.mean(means, axis=0)[: channels[-1]]
         spread = math.sqrt(np.mean(variances) + np.var(means, axis=0).mean()) or 1.0
@@ -59,7 +59,7 @@ class ImagePreparation:
         levels = np.quantile(np.concatenate(pixels), descriptors.ISOTHERM_QUANTILES)
         isotherms = ((levels - centre.mean()) / spread).tolist()
         canvas = _canvas(size, config.physics)
-        scale = *forms[-1], channels, centre.tolist(), spread
+        scale = units[-1], depths[-1], channels, centre.tolist(), spread
         sides = [extreme(shapes, 0)[:2].tolist() for extreme in (np.min, np.max)]
         area, most_clipped = min(map(math.prod, (size, sides[1]))), 2 * float(np.quantile(clipped, 0.99))
         stride = math.ceil(math.sqrt(area / SORTED_AREA)) if area > NATIVE_AREA else 1
@@ -162,11 +162,11 @@ def as_pictures(canvas: np.ndarray) -> np.ndarray:
 
 
 def _survey(frame: Frame) -> tuple[Any, ...]:
-    """Its form, shape, means, variance, a few pixels, and the share that lies at its highest value."""
+    """Its unit, depth, shape, means, variance, a few pixels, and the share that lies at its highest value."""
     values, (mean, deviation) = frame.values, cv2.meanStdDev(frame.values)
     pixels = cv2.resize(values, (24, 24), interpolation=cv2.INTER_NEAREST).ravel()
     moments = mean.repeat(3 // len(mean)), np.vdot(deviation, deviation) / len(mean)
-    return (frame.unit, frame.depth), values.shape, *moments, pixels, _at_highest(values) / values.size
+    return frame.unit, frame.depth, values.shape, *moments, pixels, _at_highest(values) / values.size
 
 
 def _at_highest(values: np.ndarray) -> int:
