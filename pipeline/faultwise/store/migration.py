@@ -26,7 +26,8 @@ def migrated(stored: Stored) -> Stored:
         for one in stored.components
         if one.role == "committee"
     ]
-    about, attachments = stored.about | {"exported": "evidence" in states}, dict(stored.attachments)
+    about: State = stored.about | {"exported": "evidence" in states}
+    attachments = dict(stored.attachments)
     if exported := states.get("evidence"):
         attachments[f"evidence-{stored.model_id}.onnx"] = exported["graph"]
 
