@@ -201,7 +201,7 @@ def test_a_model_ignores_the_answer_unless_it_is_selected(tmp_path):
     assert "q7" in samples.findings[0].message and preparation.names == ["a", "b"]
     values = samples[0].values
     for first, names in ((0, ["q7", "a", "b"]), (1, ["a", "b"]), (0, None), (1, None)):
-        preparation.check(recording := Recording(values[first:], names, None))
+        preparation.prepare(recording := Recording(values[first:], names, None), [])
         restored = preparation.scaled(recording) * np.c_[preparation.spread] + np.c_[preparation.mean]
         np.testing.assert_allclose(restored, values[1:], atol=1e-5)
     assert prepared(Data(select=["q7", "a", "b"]))[1].names == ["q7", "a", "b"]

@@ -1,3 +1,4 @@
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,8 @@ import soundfile
 from faultwise import InputError
 from faultwise.config.schema import Data
 from faultwise.errors import UnusableSample
+from faultwise.formats import reading
+from faultwise.formats.logs import Span
 from faultwise.formats.reading import infer_kind, read
 
 SIGNAL = Data(kind="signal")
@@ -237,3 +240,16 @@ def test_audio_that_is_cut_short_is_unusable(container):
     Path("a.wav").write_bytes(Path("a.wav").read_bytes()[:-400])
     with pytest.raises(UnusableSample, match=None if container == "FLAC" else "cut off"):
         read(Path("a.wav"), SIGNAL)
+
+
+def test_a_long_log_is_parsed_once_for_all_threads(monkeypatch):
+    values = np.random.default_rng(0).normal(size=(40_000, 2)).round(3)
+    table = pd.DataFrame(values, columns=["torque", "angle"]).assign(clamped=values[:, 0] > 0)
+    table.to_csv("log.csv", index=False)
+    parsed, parse = [], reading.read_block
+    monkeypatch.setattr(reading, "read_block", lambda *given: parsed.append(1) or parse(*given))
+    spans = [Span(Path("log.csv"), start, start + 5000) for start in range(0, len(table), 5000)]
+    with ThreadPoolExecutor(8) as pool:
+        found = np.hstack(list(pool.map(lambda span: read(span, SIGNAL).values, spans)))
+    np.testing.assert_array_equal(found.T, table.to_numpy(np.float32))
+    assert len(parsed) == 1

@@ -8,10 +8,14 @@ import faultwise
 from faultwise.config.sources import configure
 from faultwise.dataset.listing import list_labelled
 from faultwise.dataset.samples import load_samples
-from faultwise.dataset.splits import held_rows
+from faultwise.dataset.splits import held_rows, split
+from faultwise.decision.calibration import Calibration
+from faultwise.members.interface import Fitted
 from faultwise.members.kinds import member_kinds
 from faultwise.members.network.outputs import encoded
 from faultwise.members.network.runtime import session
+from faultwise.members.prepared_set import PreparedSet
+from faultwise.sensors.kinds import fit_sensor
 from faultwise.tracker import Tracker
 from faultwise.workflow.additions import examine
 from faultwise.workflow.export import run_evidence
@@ -89,3 +93,30 @@ def test_a_score_does_not_depend_on_the_batch(trained, make):
     arrays = make(9, seed=4)[0]
     singly = [trained.model.predict([array]).p_fault[0] for array in arrays]
     np.testing.assert_allclose(trained.model.predict(arrays[::-1]).p_fault[::-1], singly, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("others_know", "in_the_curves", "trial", "tuned"),
+    [(9, True, True, False), (0, True, True, True), (2, False, True, False), (9, True, False, True)],
+    ids=["nothing left to mend", "it sees what others miss", "it sees nothing", "forced"],
+)
+def test_a_trial_decides_whether_the_network_is_tuned_on_signals(
+    tiny, others_know, in_the_curves, trial, tuned
+):
+    rng, (arrays, labels) = np.random.default_rng(0), curves(120)
+    labels = labels if in_the_curves else rng.permutation(labels)
+    config = configure(tiny, {"ensemble.trial": trial, "training.epochs": 1})
+    samples = load_samples(list_labelled(arrays, config.data, labels), config.data, Tracker())
+    folds = split(samples.labels, samples.groups, samples.classes.names, 3, 0)
+    scores = others_know * samples.labels[held_rows(folds)] + rng.normal(size=120)
+    others = [Fitted(None, np.c_[-scores, scores])]
+    prepared = PreparedSet(samples, fit_sensor(samples, config), config, Tracker())
+    assert len(list(member_kinds()["network"].fit(prepared, folds, others))) == tuned
+
+
+def test_a_member_with_a_negligible_share_gets_no_weight():
+    rng, labels = np.random.default_rng(0), np.arange(20_000) % 2
+    scores = np.c_[[3, 0.06, 1]] * labels + rng.normal(size=(3, len(labels)))
+    logits = np.stack([-scores, scores], -1)
+    strong, faint, weak = Calibration.fit(logits, labels).weights
+    assert faint == 0 and strong / weak == pytest.approx(3, rel=0.1)  # as in Fisher's discriminant

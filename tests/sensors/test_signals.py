@@ -189,3 +189,21 @@ def test_signals_go_through_the_same_commands(cli, options):
     assert cli("simulate", "--kind", "signal", "--out", "new", "--count", 90, "--seed", 1).exit_code == 0
     assert faultwise.evaluate("m", "new", verbose=False)["auroc"]["value"] > 0.9
     assert cli("predict", "m", "d/samples", "--out", "p.csv").exit_code == 3
+
+
+def test_noise_never_passes_a_model_without_a_network(tiny):
+    rng, time = np.random.default_rng(0), np.linspace(0, 1, 200)
+    arrays = [np.sin(3 * time) + (row % 3 == 0) * time + rng.normal(0, 0.05, 200) for row in range(150)]
+    faultwise.train(arrays, ["ramp", "good", "good"] * 50, config=tiny, out="m", track=False, verbose=False)
+    model, white = faultwise.load("m"), rng.normal(size=(60, 200))
+    noise = [*white[:30], *white[30:].cumsum(1)]  # the second half is smooth, so only novelty can tell
+    noise = [(one - one.mean()) / one.std() * arrays[1].std() + arrays[1].mean() for one in noise]
+    assert model.network is None and "pass" not in set(model.predict(noise).decision)
+    assert (model.predict(arrays[1::3]).decision == "pass").mean() > 0.8
+
+
+def test_levels_of_parts_are_their_plain_statistics():
+    values = RNG.normal(size=(2, 101))
+    parts = np.array_split(values, descriptors.SEGMENTS, axis=1)
+    expected = np.ravel([[one.mean(1), one.std(1), one.min(1), one.max(1)] for one in parts])
+    np.testing.assert_allclose(descriptors.levels(values)[-len(expected) :], expected)

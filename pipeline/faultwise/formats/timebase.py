@@ -117,7 +117,8 @@ def _spaced(values: np.ndarray, axis: np.ndarray) -> tuple[np.ndarray, float]:
     typical = np.median(steps[steps > 0])
     skips, repeats = steps > 1.5 * typical, steps == 0
     straight = abs(axis - np.linspace(axis[0], axis[-1], len(axis))).max() <= typical
-    if straight and (skips | repeats).sum() > 2:  # an even rate, written with too few digits
+    uneven = np.count_nonzero(skips | repeats)
+    if not uneven or (straight and uneven > 2):  # an even rate, if written with too few digits
         return values, float(steps.mean())
     if repeats.mean() > 0.05:  # a clock that ticks more slowly than samples come
         repeats[:] = False
@@ -135,6 +136,8 @@ def fill_gaps(values: np.ndarray, names: list[str]) -> tuple[np.ndarray, float]:
     Also returns the largest share of a channel that was missing in either way.
     """
     known = np.isfinite(values)
+    if known.all():
+        return values, 0.0
     for channel in np.flatnonzero(~known.all(1)):
         here = known[channel]
         _check_missing((~here).sum(), len(here), f"values of {names[channel]}")

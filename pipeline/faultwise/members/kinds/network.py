@@ -15,8 +15,8 @@ from faultwise.members.network.outputs import LOGITS
 from faultwise.members.prepared_set import PreparedSet
 from faultwise.ranking import macro_auroc
 
-LITTLE_LEFT = 0.99  # the other members' AUROC, from which a network has too few errors to mend
-WORTH_TUNING = 0.1  # the share of the evidence that frozen features must earn
+LITTLE_LEFT = 0.01  # the other members' 1 − AUROC, below which a network has too few errors to mend
+WORTH_TUNING = 0.05  # the share of those errors that frozen features must mend
 
 
 @dataclass(frozen=True)
@@ -48,12 +48,16 @@ class Network(Member):
 
 
 def _passes_trial(prepared: PreparedSet, folds: Sequence[Fold], before: Sequence[Fitted]) -> bool:
-    """Whether a linear member on the frozen layers' output would earn its place."""
-    labels, logits = prepared.samples.labels[held_rows(folds)], np.stack([one.held_out for one in before])
-    evidence = Calibration.fit(logits, labels).evidence(logits)
-    if macro_auroc(evidence, labels)(np.ones(len(labels))) >= LITTLE_LEFT:
+    """Whether a linear member on the frozen layers' output would mend some of the others' errors."""
+    labels, logits = prepared.samples.labels[held_rows(folds)], [one.held_out for one in before]
+    errors = _ranking_errors(np.stack(logits), labels)
+    if errors <= LITTLE_LEFT:
         return False
     patches = map(prepared.features.patches, range(len(prepared.samples)))
     pooled = np.array([[np.r_[one.mean(0), one.max(0)] for one in patches]])
-    logits = np.concatenate([logits, Linear.fit_one(LOGITS, pooled, prepared, folds).held_out[None]])
-    return bool(Calibration.fit(logits, labels).shares(logits)[-1] >= WORTH_TUNING)
+    logits.append(Linear.fit_one(LOGITS, pooled, prepared, folds).held_out)
+    return _ranking_errors(np.stack(logits), labels) <= (1 - WORTH_TUNING) * errors
+
+
+def _ranking_errors(logits: np.ndarray, labels: np.ndarray) -> float:
+    return 1 - macro_auroc(Calibration.fit(logits, labels).evidence(logits), labels)(np.ones(len(labels)))

@@ -3,7 +3,7 @@
 The idea is that of ROCKET and MiniRocket (Dempster, Schmidt and Webb).
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -11,7 +11,7 @@ TAPS, FILTERS, THRESHOLDS, SOURCES = 9, 32, 4, 3
 BANKS = 24  # each has one dilation and reads a few channels
 # Where a long recording is read. Golden-ratio steps, since even ones could fall in step with its period.
 POSITIONS = np.sort(np.arange(512) * 0.6180339887498949 % 1)
-RESPONSES_AT_ONCE = 2**16  # which stay in the processor's cache
+BANKS_AT_ONCE = 4  # whose responses stay in the processor's cache
 
 
 def draw_banks(examples: Sequence[np.ndarray], rng: np.random.Generator) -> dict[str, np.ndarray]:
@@ -29,7 +29,9 @@ def draw_banks(examples: Sequence[np.ndarray], rng: np.random.Generator) -> dict
         chosen = rng.integers(len(examples), size=BANKS)
         for bank, example in enumerate(chosen):
             part = slice(bank, bank + 1)
-            ordered = np.sort(filters[bank] @ _taps(examples[example], dilations[part], sources[part])[0])
+            ordered = np.sort(
+                next(_responses(examples[example], dilations[part], sources[part], filters[part]))[0]
+            )
             row[bank] = ordered[np.arange(FILTERS), rng.integers(ordered.shape[1], size=FILTERS)]
     return {"dilations": dilations, "sources": sources, "filters": filters, "thresholds": thresholds}
 
@@ -41,22 +43,24 @@ def convolve(
     filters: np.ndarray,
     thresholds: np.ndarray,
 ) -> np.ndarray:
-    taps, counts, peaks = _taps(values, dilations, sources), [], []
-    size = RESPONSES_AT_ONCE // (filters.shape[1] * taps.shape[-1])
-    for banks in (slice(start, start + size) for start in range(0, len(taps), size)):
-        responses = filters[banks] @ taps[banks]
-        above = np.packbits(responses > thresholds[:, banks, :, None], axis=-1)
-        counts.append(np.bitwise_count(above))  # counting bits is the fastest sum
+    counts, peaks = [], []
+    limits = np.split(thresholds[..., None], len(filters) // BANKS_AT_ONCE, 1)
+    for responses, limit in zip(_responses(values, dilations, sources, filters), limits, strict=True):
+        counts.append(np.bitwise_count(np.packbits(responses > limit, axis=-1)))  # the fastest sum
         peaks.append(responses.max(-1))
-    shares = np.einsum("...i->...", np.concatenate(counts, 1, dtype=np.float32)) / taps.shape[-1]
+    shares = np.einsum("...i->...", np.concatenate(counts, 1, dtype=np.float32)) / responses.shape[-1]
     return np.concatenate([shares, *peaks], axis=None)
 
 
-def _taps(values: np.ndarray, dilations: np.ndarray, sources: np.ndarray) -> np.ndarray:
-    """What the filters read, as banks × taps × positions. Past its ends, a recording keeps its value."""
+def _responses(
+    values: np.ndarray, dilations: np.ndarray, sources: np.ndarray, filters: np.ndarray
+) -> Iterator[np.ndarray]:
+    """A few banks × filters × positions at a time. Past its ends, a recording keeps its value."""
     count, reach = values.shape[1], TAPS // 2 * int(dilations.max())
     positions = np.arange(count) if count <= len(POSITIONS) else (POSITIONS * count).astype(int)
     padded = values.take(np.arange(-reach, count + reach), 1, mode="clip")
     offsets = reach + dilations[:, None, None] * np.arange(-(TAPS // 2), TAPS // 2 + 1)
     starts = (padded.shape[1] * sources[..., None] + offsets).reshape(len(sources), -1, 1)
-    return padded.take(starts + positions)
+    for first in range(0, len(filters), BANKS_AT_ONCE):
+        banks = slice(first, first + BANKS_AT_ONCE)
+        yield filters[banks] @ padded.take(starts[banks] + positions, mode="wrap")
