@@ -9,7 +9,7 @@ import soundfile
 from faultwise import InputError
 from faultwise.config.schema import Data
 from faultwise.errors import UnusableSample
-from faultwise.formats import reading
+from faultwise.formats.delimited import read_block
 from faultwise.formats.logs import Span
 from faultwise.formats.reading import infer_kind, read
 
@@ -246,8 +246,10 @@ def test_a_long_log_is_parsed_once_for_all_threads(monkeypatch):
     values = np.random.default_rng(0).normal(size=(40_000, 2)).round(3)
     table = pd.DataFrame(values, columns=["torque", "angle"]).assign(clamped=values[:, 0] > 0)
     table.to_csv("log.csv", index=False)
-    parsed, parse = [], reading.read_block
-    monkeypatch.setattr(reading, "read_block", lambda *given: parsed.append(1) or parse(*given))
+    parsed = []
+    monkeypatch.setattr(
+        "faultwise.formats.reading.read_block", lambda *given: parsed.append(1) or read_block(*given)
+    )
     spans = [Span(Path("log.csv"), start, start + 5000) for start in range(0, len(table), 5000)]
     with ThreadPoolExecutor(8) as pool:
         found = np.hstack(list(pool.map(lambda span: read(span, SIGNAL).values, spans)))
