@@ -25,7 +25,7 @@ def write(files):
 
 def listed(given="d", kind="image"):
     passed_over = []
-    files = [source for _, source in list_inputs(given, kind, passed_over)]
+    files = [part.source for part in list_inputs(given, kind, passed_over)]
     return [sorted(file.relative_to("d").as_posix() for file in found) for found in (files, passed_over)]
 
 

@@ -42,7 +42,7 @@ def test_spans_are_in_the_terms_of_the_logs_own_clock(dates):
     Path("spans.csv").write_text(
         "path;start;end;label\n" + "".join(f"log.csv;{span};good\n" for span in spans)
     )
-    inside, outside = list_labelled("spans.csv", Data()).sources
+    inside, outside = (part.source for part in list_labelled("spans.csv", Data()).parts)
     np.testing.assert_allclose(read(inside, SIGNAL).values[0], table.force[200:255], atol=1e-6)
     with pytest.raises(UnusableSample, match="not within the log"):
         read(outside, SIGNAL)

@@ -78,7 +78,7 @@ def test_class_folders_ignore_clutter():
 def test_inputs_keep_their_order_and_spelling():
     touch("d/b.png", "d/a/c.png")
     Path("t.csv").write_text("path\n./d/b.png\n")
-    names = [name for name, _ in list_inputs(["./z.png", "t.csv", "d"], "image")]
+    names = [part.name for part in list_inputs(["./z.png", "t.csv", "d"], "image")]
     assert names == ["./z.png", "./d/b.png", str(Path("d/b.png")), str(Path("d/a/c.png"))]
 
 
@@ -125,7 +125,7 @@ def test_remarks_may_have_several_lines_and_inch_marks(order):
     notes = ["deep,\nlong, wide, dark\n\nas in b.png", '3" long', "last\nrow"]
     table = pd.DataFrame({"path": ["a.png", "b.png", "c.png"], "label": "ok", "notes": notes})
     table[order].to_csv("t.csv", index=False)
-    assert list_labelled("t.csv", Data()).columns["notes"] == notes
+    assert [part.columns["notes"] for part in list_labelled("t.csv", Data()).parts] == notes
 
 
 @pytest.mark.parametrize(
@@ -144,7 +144,7 @@ def test_predictions_are_no_labels(model, folders, name, save):
         with pytest.raises(InputError, match="the model's guess"):
             list_labelled(name, Data(label_column=column))
     assert list_labelled(name, Data(label_column="truth")).labels == ["dent", "ok"]
-    assert [source.exists() for _, source in list_inputs(name, "image")] == [True, True]
+    assert [part.source.exists() for part in list_inputs(name, "image")] == [True, True]
 
 
 def test_a_label_table_may_name_the_products_model():

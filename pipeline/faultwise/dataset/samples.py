@@ -13,14 +13,15 @@ from faultwise.dataset.classes import Classes
 from faultwise.dataset.gaps import allowed_gaps, too_many_gaps
 from faultwise.dataset.listing import Listing
 from faultwise.dataset.part import Part
+from faultwise.dataset.spill import Spill, Spilled
 from faultwise.dataset.tables import fold
 from faultwise.dataset.thumbnails import thumbnail
 from faultwise.errors import InputError, UnusableSample, some
 from faultwise.formats.reading import Sample, infer_kind, read
 from faultwise.formats.recording import Recording, channel_key
+from faultwise.parallel import in_parallel
 from faultwise.tracker import Tracker
 
-KEPT_BYTES = 2**29  # decoded samples beyond this are read again when needed
 COMMON = 0.9  # a channel in this share of the recordings is required of all
 MIXED = {
     "image": "mixes units or bit depths, which one scale cannot cover: {}. Export them all the same way.",
@@ -39,7 +40,7 @@ class Entry:
     lowest: float
     traits: dict[str, str | float]
     fingerprint: np.ndarray
-    sample: Sample | None
+    sample: Sample | Spilled | None
     filled: float = 0.0  # the largest share of a channel that was missing
     thumbnail: np.ndarray = field(default_factory=lambda: np.zeros((1, 1, 8), np.float32))
 
@@ -72,6 +73,8 @@ class Samples:
 
     def __getitem__(self, index: int) -> Sample:
         entry = self.entries[index]
+        if isinstance(entry.sample, Spilled):
+            return entry.sample.load()
         return entry.sample or read(entry.part.source, self.settings)
 
     def __iter__(self) -> Iterator[Sample]:
@@ -117,7 +120,7 @@ def load_samples(listing: Listing, settings: Data, tracker: Tracker) -> Samples:
     settings = settings.model_copy(update={"kind": kind, "window": listing.window})
     for note in listing.notes:
         tracker.note(note)
-    entries, left_out = read_entries(listing, settings, tracker)
+    entries, left_out = read_entries(listing, settings, tracker, Spill())
     entries = _without_gaps(_with_common_channels(entries, left_out, tracker), left_out)
     if not entries:
         name, reason = left_out[0]
@@ -150,29 +153,34 @@ def encode_groups(listing: Listing) -> np.ndarray:
 
 
 def read_entries(
-    listing: Listing, settings: Data, tracker: Tracker
+    listing: Listing, settings: Data, tracker: Tracker, spill: Spill | None = None
 ) -> tuple[list[Entry], list[tuple[str, str]]]:
-    entries, left_out, size = [], [], 0
-    for row, part in enumerate(tracker.steps(listing.parts, "Reading")):
+    """Those that can be read, and the others' names and reasons. Only a `spill` keeps the samples."""
+
+    def entry(row: int) -> Entry | tuple[str, str]:
+        part = listing.parts[row]
         try:
             sample = read(part.source, settings)
         except UnusableSample as error:
-            left_out.append((part.name, str(error)))
-            continue
-        size += sample.values.nbytes
-        kept = sample if size <= KEPT_BYTES else None
-        traits = sample.traits | {"file format": getattr(part.source, "suffix", "").lower()}
-        about = (
+            return part.name, str(error)
+        return Entry(
+            part,
+            row,
+            digest_of(sample),
             sample.form,
             sample.channels,
             sample.values.size,
             float(sample.values.min()),
-            traits,
+            sample.traits | {"file format": getattr(part.source, "suffix", "").lower()},
             sample.fingerprint(),
+            spill.keep(sample) if spill else None,
+            sample.filled if isinstance(sample, Recording) else 0.0,
+            thumbnail(sample),
         )
-        filled = sample.filled if isinstance(sample, Recording) else 0.0
-        entries.append(Entry(part, row, digest_of(sample), *about, kept, filled, thumbnail(sample)))
-    return entries, left_out
+
+    count = len(listing.parts)
+    found = list(tracker.steps(in_parallel(entry, range(count)), "Reading", count))
+    return [one for one in found if isinstance(one, Entry)], [one for one in found if isinstance(one, tuple)]
 
 
 def _without_gaps(entries: list[Entry], left_out: list[tuple[str, str]]) -> list[Entry]:

@@ -11,7 +11,7 @@ from faultwise.config.schema import Data, Kind
 from faultwise.dataset import tables
 from faultwise.dataset.folders import GROUND_TRUTH, LABEL_TABLES, MASK_FOLDERS, walk
 from faultwise.errors import InputError, UnusableSample
-from faultwise.formats.pictures import SUFFIXES as PICTURE_SUFFIXES
+from faultwise.formats import pictures
 from faultwise.formats.reading import SUFFIXES, Sample, read
 
 DOCUMENTS = {".pdf", ".doc", ".docx", ".odt", ".rtf", ".ppt", ".pptx", ".md", ".rst", ".html", ".htm"}
@@ -32,16 +32,16 @@ def sift(root: Path, kind: str | None, passed_over: list[Path], deep: bool = Tru
     others = set().union(*SUFFIXES.values()) - SUFFIXES[kind] if kind else set()
     for folder, files in walk(root, deep):
         within = {name.lower() for name in folder.relative_to(root).parts}
-        pictures = {file.stem for file in files if file.suffix.lower() in PICTURE_SUFFIXES}
-        samples = pictures | {file.stem for file in files if file.suffix.lower() in SUFFIXES["signal"]}
+        pictured = {file.stem for file in files if file.suffix.lower() in pictures.SUFFIXES}
+        samples = pictured | {file.stem for file in files if file.suffix.lower() in SUFFIXES["signal"]}
         lists = {file: named for file in files if (named := _masks_listed(file)) is not None}
         masks.update(*lists.values())
         for file in files:
             suffix = file.suffix.lower()
             annotation = (
-                (suffix in ANNOTATIONS and (kind == "image" or pictures or file.stem in samples))
+                (suffix in ANNOTATIONS and (kind == "image" or pictured or file.stem in samples))
                 or (suffix in ANNOTATIONS and within & {"labels", "annotations"})
-                or (suffix == ".txt" and (file.stem in pictures or "labels" in within) and _holds_boxes(file))
+                or (suffix == ".txt" and (file.stem in pictured or "labels" in within) and _holds_boxes(file))
                 or ANNOTATION_NAME.fullmatch(file.name)
             )
             mask = (masks and file.resolve() in masks) or _is_mask(file, within)
@@ -83,7 +83,7 @@ def _is_mask(file: Path, within: set[str]) -> bool:
     if not (within & MASK_FOLDERS or MASK_NAME.fullmatch(file.stem)):
         return False
     # The name is not enough: `mask` is also a kind of defect on circuit boards.
-    frame = _sample(file, "image") if file.suffix.lower() in PICTURE_SUFFIXES | {".npy"} else None
+    frame = _sample(file, "image") if file.suffix.lower() in pictures.SUFFIXES | {".npy"} else None
     if frame is None:
         return False
     return len(np.unique(frame.values)) <= MASK_LEVELS or bool((frame.values == 0).mean() > 0.5)
