@@ -7,8 +7,8 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, ParamSpec
 
-import matplotlib as mpl
 import numpy as np
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
@@ -26,6 +26,7 @@ STYLE: Any = {
     "axes.spines.right": False,
     "legend.frameon": False,
     "figure.constrained_layout.use": True,
+    "axes.titley": 1.0,  # or matplotlib measures every tick to place a title, even an empty one
 }
 
 
@@ -33,16 +34,25 @@ def png(draw: Callable[P, Figure]) -> Callable[P, bytes]:
     @wraps(draw)
     def rendered(*args: P.args, **kwargs: P.kwargs) -> bytes:
         image = io.BytesIO()
-        with mpl.rc_context(STYLE), warnings.catch_warnings(action="ignore"):  # a name's missing glyph
+        with rc_context(STYLE), warnings.catch_warnings(action="ignore"):  # a name's missing glyph
             draw(*args, **kwargs).savefig(image, format="png", dpi=100)
         return image.getvalue()
 
     return rendered
 
 
+def page(
+    width: float, height: float, left: float = 0.75, bottom: float = 0.55, top: float = 0.15, gap: float = 0.2
+) -> Figure:
+    """With margins in inches, since finding them takes matplotlib longer than drawing."""
+    figure = Figure((width, height), layout="none")
+    figure.subplots_adjust(left / width, bottom / height, 1 - 0.2 / width, 1 - top / height, gap, gap)
+    return figure
+
+
 @png
 def learning_curves(history: list[dict[str, float]], kept: int) -> Figure:
-    figure = Figure((9, 3.4))
+    figure = page(9, 3.4, gap=0.25)
     epochs = np.arange(1, len(history) + 1)
     for axes, name in zip(figure.subplots(1, 2), ("loss", "accuracy"), strict=True):
         for part, label, colour in (("train", "training", GREY), ("held_out", "held out", GOOD)):
@@ -58,7 +68,7 @@ def learning_curves(history: list[dict[str, float]], kept: int) -> Figure:
 def scores(held_out: Assessment, policy: Policy) -> Figure:
     """Where the thresholds lie, and what moving the pass threshold would trade."""
     score, fault = fault_score(held_out.verdicts.evidence, np.array(policy.prior)), held_out.labels > 0
-    figure = Figure((9, 3.6))
+    figure = page(9, 3.6)
     left, right = figure.subplots(1, 2)
     edges = np.histogram_bin_edges(score, 30)
     for chosen, label, colour in ((~fault, "good", GOOD), (fault, "defect", FAULT)):
@@ -88,7 +98,7 @@ def calibration(held_out: Assessment, policy: Policy) -> Figure:
     else:
         stated, happened = verdicts.probabilities.max(1), verdicts.probabilities.argmax(1) == labels
         weights, event = np.ones(len(labels)), "the likeliest class"
-    figure = Figure((4.5, 4))
+    figure = page(4.5, 4, top=0.35)
     axes = figure.subplots()
     axes.plot([0, 1], [0, 1], ":", color=GREY)
     bins = probability_bins(stated)
@@ -132,7 +142,8 @@ def augmentation(samples: Samples, applied: Augmentation, views: int) -> Figure:
     stated = [f"{name}: {text}" for name, text in applied.assumptions.items()] if count > 1 else []
     caption = [line for text in stated or ["Nothing is augmented."] for line in textwrap.wrap(text, 120)]
     tall = np.clip(2.1 * pictures.shape[3] / pictures.shape[4], 0.8, 2.2)
-    figure = Figure((9, len(indices) * tall + 0.6 + 0.17 * len(caption)))
+    top = 0.55 + 0.17 * len(caption)
+    figure = page(9, len(indices) * tall + top + 0.1, left=0.35, bottom=0.1, top=top, gap=0.06)
     grid = figure.subplots(len(indices), count, squeeze=False)
     for (row, view), axes in np.ndenumerate(grid):
         axes.imshow(displayed(pictures[row, view], low, high), cmap="inferno", vmin=0, vmax=1)
