@@ -3,6 +3,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+DEV := .venv/.installed-dev
 EXAMPLE := data/welds
 MODEL ?= models/latest
 STUDY ?= studies/ablation
@@ -32,7 +33,7 @@ predict: $(INSTALLED)
 ui: $(INSTALLED)
 	$(BIN)/faultwise ui $(ARGS)
 
-test: $(INSTALLED)
+test: $(DEV)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -40,7 +41,7 @@ test: $(INSTALLED)
 	$(BIN)/pytest -n 2 --dist loadfile
 
 # TASKS names folders that hold train.csv and test.csv. Without it, simulated ones are used.
-bench: $(INSTALLED)
+bench: $(DEV)
 	$(BIN)/python benchmarks/compare.py $(TASKS) $(ARGS)
 
 # Real solar cells, under CC BY-NC-SA 4.0: not for commercial use.
@@ -48,11 +49,17 @@ example-elpv: $(INSTALLED)
 	$(BIN)/pip install -q -c constraints.txt elpv-dataset
 	$(BIN)/python benchmarks/elpv.py data/elpv $(ARGS)
 
-install: $(INSTALLED)
+install: $(DEV)
 
 $(INSTALLED): pyproject.toml constraints.txt
+	@echo "Installing into .venv. This happens once, and takes a few minutes, most of them for PyTorch."
 	$(PYTHON) -m venv .venv
 	$(if $(TORCH_INDEX),$(BIN)/pip install -c constraints.txt --index-url "$(TORCH_INDEX)" torch torchvision)
+	$(BIN)/pip install -c constraints.txt -e ".[tdms]"
+	touch $@
+
+# Ray and the tools for development, which training does not need.
+$(DEV): $(INSTALLED)
 	$(BIN)/pip install -c constraints.txt -e ".[dev]"
 	touch $@
 
@@ -64,4 +71,5 @@ peers: .venv-peers/.installed
 	touch $@
 
 $(EXAMPLE)/labels.csv: | $(INSTALLED)
+	@echo "Simulating the example welds. This happens once."
 	$(BIN)/faultwise simulate --out $(EXAMPLE)
