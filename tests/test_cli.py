@@ -13,11 +13,11 @@ import pytest
 from sklearn.metrics import balanced_accuracy_score, roc_auc_score
 
 import faultwise
-from faultwise.store import runs as store
+from faultwise.store import runs
 
 
-def runs():
-    client = mlflow.MlflowClient(store.tracking_uri())
+def logged():
+    client = mlflow.MlflowClient(runs.tracking_uri())
     return client, client.search_runs([client.get_experiment_by_name("faultwise").experiment_id])
 
 
@@ -33,7 +33,7 @@ def test_training_logs_the_run_and_the_store_survives_a_move(
 
     monkeypatch.chdir(shutil.move(home, home.with_name("moved")))
     assert cli("train", folders, "--out", "second", "--preset", "fast", *options).exit_code == 0
-    client, (_, run) = runs()
+    client, (_, run) = logged()
     assert not home.exists() and Path("mlruns/mlflow.db").exists()
     assert run.info.status == "FINISHED" and run.data.params["training.epochs"] == "3"
     assert run.inputs.dataset_inputs[0].dataset.digest == model.about["data_digest"]
@@ -112,7 +112,7 @@ def test_many_classes_without_a_good_one(plates, tiny):
     table = model.predict(data(1)[0])
     assert table.label.tolist() == data(1)[1]
     assert (table.p_fault == 1).all() and "pass" not in set(table.decision)
-    assert runs()[1][0].info.status == "FINISHED"
+    assert logged()[1][0].info.status == "FINISHED"
 
 
 def test_help_imports_nothing_heavy_and_telemetry_is_off():

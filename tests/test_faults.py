@@ -4,6 +4,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +14,9 @@ import pytest
 import faultwise
 from faultwise.members.network.training import loop
 from faultwise.model import Model
-from faultwise.store import runs as store
+from faultwise.reports.terminal import Terminal
+from faultwise.store import runs
+from faultwise.store.background import BackgroundRun
 from faultwise.store.tracking import Run
 from faultwise.tracker import Tracker
 
@@ -33,14 +36,14 @@ def killed(*words):
 
 
 def statuses():
-    client = mlflow.MlflowClient(store.tracking_uri())
+    client = mlflow.MlflowClient(runs.tracking_uri())
     found = client.search_runs([client.get_experiment_by_name("faultwise").experiment_id])
     return [run.info.status for run in found]
 
 
 def test_a_killed_training_is_marked_failed_and_resumes_to_the_same_model(cli, folders, options, model):
     killed("faultwise.members.network.training.loop", "_run_epoch", "train", folders, "--out", "m", *options)
-    assert not Path("m").exists() and statuses() == ["RUNNING"]
+    assert not Path("m").exists()
     assert "Resuming after epoch 1" in cli("train", folders, "--out", "m", *options).stderr
     assert faultwise.load("m").model_id == model.model_id
     assert statuses() == ["FINISHED", "FAILED"] and sorted(map(str, Path().iterdir())) == ["m", "mlruns"]
@@ -148,6 +151,20 @@ assert run.enabled
         first.start()
         second.start()
         assert statuses() == ["RUNNING"] * 2 + ["FINISHED"] * 2
+
+
+def test_a_run_whose_logger_was_killed_is_told_and_marked_by_the_next(capsys):
+    with BackgroundRun("killed", Terminal()) as run:
+        run.start()
+        while not any(Path("mlruns/running").glob("*[0-9a-f]")):
+            assert run.process.poll() is None
+            time.sleep(0.05)
+        run.process.kill()
+        run.process.wait()
+        run.metrics({"x": 1})
+    assert "not fully logged" in capsys.readouterr().err and statuses() == ["RUNNING"]
+    runs.open_experiment()
+    assert statuses() == ["FAILED"]
 
 
 def test_an_unreachable_tracking_server_does_not_cost_the_model(cli, folders, options, monkeypatch):

@@ -16,6 +16,7 @@ from faultwise.dataset.samples import Samples, load_samples
 from faultwise.errors import InputError
 from faultwise.model import Model
 from faultwise.reports.terminal import Terminal
+from faultwise.store.background import BackgroundRun
 from faultwise.store.folder import check_writable
 from faultwise.store.models import check_exportable
 from faultwise.store.registry import load_uri
@@ -48,43 +49,45 @@ def train(
     """
     tracker = Terminal() if verbose else Tracker()
     settings = configure(config, {"preset": preset} if preset else None, _good(good))
+    folder = Path(out or "model").resolve()
     if out is not None:
         check_writable(Path(out))
-    samples = load_samples(list_labelled(data, settings.data, labels, groups), settings.data, tracker)
-    settings = configure(settings, {"data.kind": samples.settings.kind})
-    test = test or held_back_folder(data)
-    test_listing = None if test is None else list_labelled(test, samples.settings)
-    if test_listing:
-        match_labels(test_listing, samples.classes, settings.data.good)
+    with BackgroundRun(folder.name, tracker) if track else Run(folder.name, tracker, enabled=False) as run:
+        samples = load_samples(list_labelled(data, settings.data, labels, groups), settings.data, tracker)
+        test_listing = _test_listing(test or held_back_folder(data), samples, settings)
 
-    # These take seconds to import, which neither bad input nor prediction should wait for.
-    from faultwise.dataset.audit.findings import audit_for_training
-    from faultwise.reports import record
-    from faultwise.reports.wording import limit_sentences
-    from faultwise.workflow import additions
-    from faultwise.workflow.earlier import earlier_models
-    from faultwise.workflow.train import train
+        # These take seconds to import, which neither bad input nor prediction should wait for.
+        from faultwise.dataset.audit.findings import audit_for_training
+        from faultwise.reports import record
+        from faultwise.reports.wording import limit_sentences
+        from faultwise.workflow import additions
+        from faultwise.workflow.earlier import earlier_models
+        from faultwise.workflow.train import train
 
-    samples = audit_for_training(samples, tracker)
-    earlier = earlier_models(None if out is None else Path(out), track, tracker)
-    added = additions.examine(samples, earlier, settings.decision, tracker)
-    if added.note:
-        tracker.note(added.note)
-    settings = configure(settings, {"decision.selected_parts": additions.recorded(samples, added)})
-    folder = Path(out or "model").resolve()
-    checkpoint = None if out is None else folder.with_name(f".{folder.name}.resume")
-    with Run(folder.name, tracker, track) as run:
+        samples = audit_for_training(samples, tracker)
+        earlier = earlier_models(None if out is None else folder, track, tracker)
+        added = additions.examine(samples, earlier, settings.decision, tracker)
+        if added.note:
+            tracker.note(added.note)
+        found = {
+            "data.kind": samples.settings.kind,
+            "decision.selected_parts": additions.recorded(samples, added),
+        }
+        settings = configure(settings, found)
         record.describe(run, samples, settings)
+
+        checkpoint = None if out is None else folder.with_name(f".{folder.name}.resume")
         trained = train(samples, added, settings, run, checkpoint)
         model = trained.model
         if test_listing:
             _score_test(model, samples, test_listing, tracker)
         model.card.name, model.card.limits = folder.name, limit_sentences(model.policy, model.card)
+        record.figures(run, model)
         model.attachments = record.attachments(trained)
         if out is not None and checkpoint:
             model.save(out)
             checkpoint.unlink(missing_ok=True)
-        record.log(model, run)
+        record.files(run, model)
     return model
 
 
@@ -139,13 +142,13 @@ def audit(
     verbose: bool = True,
 ) -> list[dict[str, Any]]:
     """What in the data could flatter a model: findings, each with its `kind`, `message` and `paths`."""
-    from faultwise.dataset.audit import findings as audit
+    from faultwise.dataset.audit import findings
 
     settings, tracker = configure(config, _good(good)).data, Terminal() if verbose else Tracker()
     samples = load_samples(list_labelled(data, settings), settings, tracker)
     test = test or held_back_folder(data)
-    shared = audit.overlap(samples, list_labelled(test, settings), tracker) if test else []
-    return [asdict(finding) for finding in audit.audit(samples).findings + shared]
+    shared = findings.overlap(samples, list_labelled(test, settings), tracker) if test else []
+    return [asdict(finding) for finding in findings.audit(samples).findings + shared]
 
 
 def ablate(
@@ -204,6 +207,15 @@ def reading_as(model: Model, *sources: ConfigSource) -> Model:
 
 def _good(label: Any) -> dict[str, str]:
     return {} if label is None else {"data.good": str(label)}
+
+
+def _test_listing(test: str | Path | None, samples: Samples, settings: Config) -> Listing | None:
+    """Checked before the training, so that a wrong label does not cost one."""
+    if test is None:
+        return None
+    listing = list_labelled(test, samples.settings)
+    match_labels(listing, samples.classes, settings.data.good)
+    return listing
 
 
 def _score_test(model: Model, samples: Samples, listing: Listing, tracker: Tracker) -> None:

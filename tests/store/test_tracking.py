@@ -12,8 +12,7 @@ import pytest
 
 import faultwise
 from faultwise.reports.terminal import Terminal
-from faultwise.store import runs as store
-from faultwise.store import ui
+from faultwise.store import runs, ui
 from faultwise.store.tracking import Run
 
 
@@ -32,7 +31,7 @@ def test_a_name_outside_the_outputs_encoding_is_escaped(monkeypatch):
 
 def test_mlflow_prints_no_link_of_its_own(monkeypatch):
     monkeypatch.delenv("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", raising=False)
-    assert store.mlflow().environment_variables.MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT.get()
+    assert runs.mlflow().environment_variables.MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT.get()
 
 
 @pytest.mark.parametrize("scheme", ["http", "unknown"])
@@ -54,17 +53,17 @@ def test_a_password_is_in_no_link_note_or_error(cli, capsys, monkeypatch, scheme
 
 
 def test_every_experiment_of_ours_follows_a_move_and_no_other(monkeypatch):
-    runs = [log_a_run()]
+    logged = [log_a_run()]
     monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "/Users/anna/welds")
-    runs.append(log_a_run())
+    logged.append(log_a_run())
     elsewhere = Path("theirs/artifacts").resolve().as_uri()
-    store.open_experiment()[0].create_experiment("theirs", elsewhere)
+    runs.open_experiment()[0].create_experiment("theirs", elsewhere)
     shutil.move("mlruns", "moved/mlruns")
     monkeypatch.chdir("moved")
     monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", "theirs")
-    client, theirs = store.open_experiment()
+    client, theirs = runs.open_experiment()
     assert client.get_experiment(theirs).artifact_location == elsewhere
-    for run, name in zip(runs, ["faultwise", "/Users/anna/welds"], strict=True):
+    for run, name in zip(logged, ["faultwise", "/Users/anna/welds"], strict=True):
         assert client.get_experiment(run.experiment_id).name == name
         assert [file.path for file in client.list_artifacts(run.run_id)] == ["note.txt"]
 
@@ -92,7 +91,7 @@ def test_the_ui_passes_over_a_held_port_and_links_name_the_one_it_took(cli, monk
         assert link.startswith(f"http://127.0.0.1:{free}/")
         assert "in use" in cli("ui", "--port", held).stderr
         program = (
-            f"from faultwise import cli; from faultwise.outputs import ui; ui.PORTS = {ui.PORTS}; cli.app()"
+            f"from faultwise import cli; from faultwise.store import ui; ui.PORTS = {ui.PORTS}; cli.app()"
         )
         with subprocess.Popen(
             [sys.executable, "-c", program, "ui"], stderr=subprocess.PIPE, text=True
@@ -101,7 +100,7 @@ def test_the_ui_passes_over_a_held_port_and_links_name_the_one_it_took(cli, monk
                 assert any(line.startswith(f"Open http://127.0.0.1:{free}/") for line in server.stderr)
                 assert ui.comparison_link(run.experiment_id, [run.run_id]) == link
                 assert f":{free}/" in cli("ui").stderr
-                assert store.mlflow().MlflowClient(ui.address()).get_run(run.run_id).info.run_name == "a run"
+                assert runs.mlflow().MlflowClient(ui.address()).get_run(run.run_id).info.run_name == "a run"
             finally:
                 server.terminate()
 

@@ -17,7 +17,7 @@ from faultwise.workflow.train import Trained, versions
 
 def attachments(trained: Trained) -> dict[str, bytes]:
     model, prepared, held_out = trained.model, trained.prepared, trained.held_out
-    files = {
+    made = {
         "config.yaml": to_yaml(prepared.config).encode(),
         EXAMPLES: pack_examples(model, prepared.samples),
         "augmentation.png": plots.augmentation(
@@ -27,14 +27,14 @@ def attachments(trained: Trained) -> dict[str, bytes]:
         "confusion.png": plots.confusion(held_out, model.classes.names),
     }
     if trained.tuned:
-        files["learning-curves.png"] = plots.learning_curves(
+        made["learning-curves.png"] = plots.learning_curves(
             trained.tuned.history.epochs, model.card.epoch_kept
         )
     if model.policy.escapes:
-        files["scores.png"] = plots.scores(held_out, model.policy)
+        made["scores.png"] = plots.scores(held_out, model.policy)
     doubtful = doubtful_labels(trained)
-    files["doubtful-labels.csv"] = csv_bytes(DOUBT_COLUMNS, doubtful)
-    return files | {"report.html": training_report(trained, files, doubtful)}
+    made["doubtful-labels.csv"] = csv_bytes(DOUBT_COLUMNS, doubtful)
+    return made | {"report.html": training_report(trained, made, doubtful)}
 
 
 def describe(run: Run, samples: Samples, config: Config) -> None:
@@ -43,14 +43,17 @@ def describe(run: Run, samples: Samples, config: Config) -> None:
     run.dataset(samples.listing.origin, samples.digest)
 
 
-def log(model: Model, run: Run) -> None:
-    card, digests = model.card, model.learned.digests.tolist()
+def figures(run: Run, model: Model) -> None:
+    card = model.card
     tags = {"data_digest": card.data_digest, "simulated": card.simulated, "model_id": model.model_id}
-    run.describe({"member_seeds": card.seeds}, tags | {"training_parts": len(digests)})
+    run.describe({"member_seeds": card.seeds}, tags | {"training_parts": len(model.learned.digests)})
     shares = {f"share/{kind.members}": kind.share for kind in card.contributions}
     run.metrics(shares | {"epoch_kept": card.epoch_kept, "sparsity": card.sparsity})
     run.figures("cv", card.cross_validated)
     if card.test:
         run.figures("test", card.test)
-    files = {name: content for name, content in model.attachments.items() if name != EXAMPLES}
-    run.artifacts(files | {TRAINING_PARTS: json.dumps(digests).encode()}, model)
+
+
+def files(run: Run, model: Model) -> None:
+    shown = {name: content for name, content in model.attachments.items() if name != EXAMPLES}
+    run.artifacts(shown | {TRAINING_PARTS: json.dumps(model.learned.digests.tolist()).encode()}, model)

@@ -5,6 +5,8 @@ import logging
 import os
 import re
 import sqlite3
+import uuid
+import warnings
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -91,9 +93,21 @@ def open_experiment() -> tuple[Any, str]:
         return connect(None)
     ROOT.mkdir(exist_ok=True)
     with FileLock(ROOT / "mlflow.lock"):  # two processes creating the database at once crash
+        _create_database()
         opened = connect(artifact_root())
         follow_move()
         return opened
+
+
+def _create_database() -> None:
+    """In memory, and then copied: on disk, each of MLflow's many migrations waits for the drive."""
+    with closing(sqlite3.connect(ROOT / DATABASE, timeout=60)) as database:
+        if not database.execute("SELECT 1 FROM sqlite_master").fetchone():
+            name = f"file:{uuid.uuid4().hex}?mode=memory&cache=shared"
+            # SQLAlchemy warns that it will pool such connections otherwise, which does not matter here.
+            with closing(sqlite3.connect(name, uri=True)) as memory, warnings.catch_warnings(action="ignore"):
+                mlflow().MlflowClient(f"sqlite:///{name}&uri=true").search_experiments()
+                memory.backup(database)
 
 
 def follow_move() -> None:

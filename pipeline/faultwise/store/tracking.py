@@ -2,19 +2,21 @@
 
 import json
 import re
+import shutil
 import tempfile
 import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import cached_property
+from importlib.metadata import version
 from pathlib import Path
-from types import TracebackType
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from faultwise.model import Model
-from faultwise.store import runs as store
-from faultwise.store.registry import save_pyfunc
+from faultwise.store import runs
 from faultwise.tracker import Relay, Tracker
+
+if TYPE_CHECKING:
+    from faultwise.model import Model
 
 
 class Run(Relay):
@@ -29,10 +31,13 @@ class Run(Relay):
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: object, error: BaseException | None, trace: TracebackType | None) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        self.end("FAILED" if error else "FINISHED")
+
+    def end(self, status: str) -> None:
         if self.run_id:
             self.waiting.clear()
-            self._send(lambda client: client.set_terminated(self.run_id, "FAILED" if error else "FINISHED"))
+            self._send(lambda client: client.set_terminated(self.run_id, status))
         self.alive.close()
 
     def start(self) -> None:
@@ -84,23 +89,39 @@ class Run(Relay):
             {f"{prefix}_{key}{end}": named[key][part] for key in named for part, end in ends.items()}
         )
 
-    def artifacts(self, files: Mapping[str, bytes], model: Model | None = None) -> None:
-        def send(client: Any) -> None:
-            with tempfile.TemporaryDirectory() as folder:
+    def artifacts(self, files: Mapping[str, bytes], model: "Model | None" = None) -> None:
+        if not self.enabled:
+            return
+        try:
+            with ExitStack() as unfinished:
+                unfinished.callback(shutil.rmtree, folder := tempfile.mkdtemp())
                 if model:
-                    save_pyfunc(model, Path(folder, "model"), self.run_id)
+                    model.save(Path(folder, "model"))
                 for name, content in files.items():
                     Path(folder, name).write_bytes(content)
-                client.log_artifacts(self.run_id, folder)
+                unfinished.pop_all()
+        except Exception as error:
+            self._give_up(error)
+        else:
+            self.upload(folder)
+
+    def upload(self, folder: str) -> None:
+        """Moves a folder's files into the run."""
+
+        def send(client: Any) -> None:
+            if Path(folder, "model").exists():
+                _mark_as_pyfunc(Path(folder, "model"), self.run_id)
+            client.log_artifacts(self.run_id, folder)
 
         self._send(send)
+        shutil.rmtree(folder, ignore_errors=True)
 
     @cached_property
     def _client(self) -> Any:
-        client, self.experiment_id = store.open_experiment()
+        client, self.experiment_id = runs.open_experiment()
         if not self.run_id:
             self.run_id = client.create_run(self.experiment_id, self.began, run_name=self.name).info.run_id
-            self.alive.enter_context(store.running(self.run_id))
+            self.alive.enter_context(runs.running(self.run_id))
         return client
 
     def _send(self, entry: Callable[[Any], object]) -> None:
@@ -111,8 +132,19 @@ class Run(Relay):
             while self.waiting:
                 self.waiting.pop(0)(self._client)
         except Exception as error:  # MLflow, its database and its HTTP client each have their own kinds
-            self.enabled = False
-            self.note(f"This run is not fully logged to MLflow: {store.explain(error)}")
+            self._give_up(error)
+
+    def _give_up(self, error: Exception) -> None:
+        self.enabled = False
+        self.note(f"This run is not fully logged to MLflow: {runs.explain(error)}")
+
+
+def _mark_as_pyfunc(folder: Path, run_id: str) -> None:
+    """Tells MLflow which module loads a model folder, so that it needs no pickle."""
+    described = runs.mlflow().models.Model(artifact_path=folder.name, run_id=run_id)
+    runs.mlflow().pyfunc.add_to_model(described, loader_module="faultwise.outputs.pyfunc")
+    described.save(folder / "MLmodel")
+    (folder / "requirements.txt").write_text(f"faultwise=={version('faultwise')}\n", encoding="utf-8")
 
 
 def _metric_name(name: str) -> str:

@@ -14,18 +14,18 @@ from urllib.parse import urlencode
 from filelock import FileLock, Timeout
 
 from faultwise.errors import InputError
-from faultwise.store import runs as store
+from faultwise.store import runs
 from faultwise.tracker import Tracker
 
 HOST = "127.0.0.1"
 PORTS = range(5000, 5100)  # the first free one is taken: macOS holds 5000
-PORT_FILE, PORT_LOCK = store.ROOT / "ui.port", store.ROOT / "ui.lock"
+PORT_FILE, PORT_LOCK = runs.ROOT / "ui.port", runs.ROOT / "ui.lock"
 
 
 def address(port: int | None = None) -> str:
     """Where this folder's runs are shown, or will be once `faultwise ui` is started."""
     if _is_served():
-        return store.public_uri().rstrip("/")
+        return runs.public_uri().rstrip("/")
     return f"http://{HOST}:{port or _running_port() or _free_port()}"
 
 
@@ -37,13 +37,13 @@ def comparison_link(experiment_id: str, run_ids: list[str]) -> str:
 
 def serve_ui(port: int | None, tracker: Tracker) -> int:
     """Runs until interrupted, and returns the server's exit status."""
-    if not store.remote_uri() and not (store.ROOT / store.DATABASE).exists():
+    if not runs.remote_uri() and not (runs.ROOT / runs.DATABASE).exists():
         raise InputError("There are no runs in this folder yet. Train a model here first.")
     try:
         # An experiment's own page opens on traces, of which there are none.
-        page = f"/#/experiments/{store.open_experiment()[1]}/runs?workflowType=machine_learning"
+        page = f"/#/experiments/{runs.open_experiment()[1]}/runs?workflowType=machine_learning"
     except Exception as error:  # MLflow, its database and its HTTP client each have their own kinds
-        raise InputError(f"The runs cannot be opened: {store.explain(error)}") from None
+        raise InputError(f"The runs cannot be opened: {runs.explain(error)}") from None
     if _is_served() or (port is None and _running_port()):
         tracker.note(f"Your runs are at {address()}{page}")
         return 0
@@ -64,7 +64,7 @@ def _start(port: int) -> subprocess.Popen[bytes]:
     # MLflow's defaults start 16 processes in 3.4 GB.
     command += ["--host", HOST, "--port", str(port), "--workers", "1", "--uvicorn-opts", "--log-level error"]
     environment = os.environ | {
-        "MLFLOW_BACKEND_STORE_URI": store.tracking_uri(),  # any user can read a password in a command line
+        "MLFLOW_BACKEND_STORE_URI": runs.tracking_uri(),  # any user can read a password in a command line
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
         "MLFLOW_LOGGING_LEVEL": "ERROR",
         "PYTHONWARNINGS": "ignore",
@@ -107,7 +107,7 @@ def _is_free(port: int) -> bool:
 
 
 def _is_served() -> bool:
-    return store.tracking_uri().startswith(("http://", "https://"))
+    return runs.tracking_uri().startswith(("http://", "https://"))
 
 
 def _answers(port: int) -> bool:

@@ -11,14 +11,13 @@ import numpy as np
 
 from faultwise.errors import InputError
 from faultwise.model import Model
-from faultwise.store import runs as store
+from faultwise.store import runs
 from faultwise.store.registry import load_uri
 from faultwise.tracker import Tracker
 from faultwise.workflow.additions import Earlier
 
-TRAINING_PARTS = (
-    "training-parts.json"  # a run's artifact, so that its model need not be fetched to be ruled out
-)
+# A run's artifact, so that its model need not be fetched to be ruled out.
+TRAINING_PARTS = "training-parts.json"
 LATEST = 500  # runs
 
 
@@ -27,7 +26,7 @@ def earlier_models(out: Path | None, tracked: bool, tracker: Tracker) -> Iterato
         if out:
             model = Model.load(out)
             yield model.learned.digests, lambda: model
-    if tracked and (store.remote_uri() or (store.ROOT / store.DATABASE).exists()):
+    if tracked and (runs.remote_uri() or (runs.ROOT / runs.DATABASE).exists()):
         try:
             yield from _in_mlflow()
         except Exception:  # MLflow, its database and its HTTP client each have their own kinds
@@ -35,10 +34,10 @@ def earlier_models(out: Path | None, tracked: bool, tracker: Tracker) -> Iterato
 
 
 def _in_mlflow() -> Iterator[Earlier]:
-    client, experiment = store.open_experiment()
-    runs = client.search_runs([experiment], "tags.training_parts != ''", max_results=LATEST)
-    newest = {run.data.tags["data_digest"]: run for run in reversed(runs) if run.info.status == "FINISHED"}
+    client, experiment = runs.open_experiment()
+    found = client.search_runs([experiment], "tags.training_parts != ''", max_results=LATEST)
+    newest = {run.data.tags["data_digest"]: run for run in reversed(found) if run.info.status == "FINISHED"}
     for run in reversed(newest.values()):
-        with tempfile.TemporaryDirectory() as folder, suppress(store.mlflow().MlflowException, OSError):
+        with tempfile.TemporaryDirectory() as folder, suppress(runs.mlflow().MlflowException, OSError):
             listed = Path(client.download_artifacts(run.info.run_id, TRAINING_PARTS, folder)).read_bytes()
             yield np.array(json.loads(listed)), partial(load_uri, f"runs:/{run.info.run_id}/model")
