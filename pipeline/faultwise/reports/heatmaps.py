@@ -34,12 +34,14 @@ def heatmap(sample: Sample, explanation: Explanation, title: str) -> Figure:
 
 def _on_frame(frame: Frame, heat: np.ndarray, top: float) -> Figure:
     values = frame.values
-    figure = page(5.4, top + 0.3 + min(2.4, 2.3 * values.shape[0] / values.shape[1]), 0.1, 0.1, top, 0.25)
+    tall = float(np.clip(2 * values.shape[0] / values.shape[1], 0.6, 2.4))
+    figure = page(5.4, top + 0.3 + tall, 0.1, 0.1, top, 0.52)
     plain, marked = figure.subplots(1, 2)
     if values.shape[2] == 3:
         plain.imshow((values - values.min()) / (np.ptp(values) or 1))
     else:
-        figure.colorbar(plain.imshow(values[..., 0], cmap="inferno"), label=frame.unit, shrink=0.85)
+        scale = figure.add_axes((0.41, 0.2 / figure.get_figheight(), 0.02, tall / figure.get_figheight()))
+        figure.colorbar(plain.imshow(values[..., 0], cmap="inferno"), scale, label=frame.unit)
     marked.imshow(values.mean(2), cmap="gray")
     marked.imshow(np.dstack([np.ones_like(heat), *[0 * heat] * 2, 0.65 * heat**2]))
     for axes in (plain, marked):

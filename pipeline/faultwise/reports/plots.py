@@ -45,14 +45,14 @@ def page(
     width: float, height: float, left: float = 0.75, bottom: float = 0.55, top: float = 0.15, gap: float = 0.2
 ) -> Figure:
     """With margins in inches, since finding them takes matplotlib longer than drawing."""
-    figure = Figure((width, height), layout="none")
+    figure = Figure((width, height), constrained_layout=False)
     figure.subplots_adjust(left / width, bottom / height, 1 - 0.2 / width, 1 - top / height, gap, gap)
     return figure
 
 
 @png
 def learning_curves(history: list[dict[str, float]], kept: int) -> Figure:
-    figure = page(9, 3.4, gap=0.25)
+    figure = page(9, 3.4, left=0.9, gap=0.3)
     epochs = np.arange(1, len(history) + 1)
     for axes, name in zip(figure.subplots(1, 2), ("loss", "accuracy"), strict=True):
         for part, label, colour in (("train", "training", GREY), ("held_out", "held out", GOOD)):
