@@ -6,29 +6,50 @@ from faultwise.errors import InputError
 from faultwise.members.network.compiling import compile_network
 from faultwise.members.network.layers import Layers
 from faultwise.members.network.outputs import Encoder
-from faultwise.members.network.quantizing import quantized
+from faultwise.members.network.quantizing import in_eight_bits, logits_of
+from faultwise.members.network.runtime import CompiledNetwork
 from faultwise.members.prepared_set import PreparedSet
-from faultwise.parallel import batched
+from faultwise.parallel import in_parallel
 
-STRONGEST, CHECKED, WINDOWS = 12, 48, 4  # samples, and windows of each
+STRONGEST, CHECKED, WINDOWS = 12, 24, 4  # samples, and windows of each
+# How far rounding may move the logits of good parts and of defects, each in its own spread: thresholds lie
+# within these groups. A shift changes the share on each side, while scatter mostly swaps parts close to one.
+SHIFT, SCATTER = 0.15, 0.35
 
 
 def compiled(layers: Layers, prepared: PreparedSet) -> Encoder:
     """In ONNX, so that prediction does not wait for torch."""
-    samples = prepared.samples
+    samples, features = prepared.samples, prepared.features
 
-    def pictures(rows: list[int]) -> np.ndarray:
-        return np.concatenate(
-            [prepared.augmentation.pictures(samples[row], row, [0])[0][:WINDOWS] for row in rows]
-        )
+    def pictures(row: int) -> np.ndarray:
+        return prepared.augmentation.pictures(samples[row], row, [0])[0][:WINDOWS]
 
-    checks = list(map(pictures, batched(samples.each_class_in_turn()[:CHECKED], 8)))
+    rows = np.array(samples.each_class_in_turn())
+    groups = [rows[samples.reference[rows] == good][:CHECKED].tolist() for good in (True, False)]
+    checks = [list(in_parallel(pictures, group)) for group in groups if group]
     try:
-        graph = compile_network(layers, checks[0])
+        exact = compile_network(layers, np.concatenate(checks[0][:2]))
     except InputError as error:
         prepared.tracker.note(f"{error} The model will predict in torch, which starts more slowly.")
         return layers
-    if prepared.config.network.int8 and not layers.backbone.whole:
-        peaks = [abs(prepared.features.patches(row)).max() for row in range(len(samples))]
-        return quantized(graph, pictures(np.argsort(peaks)[-STRONGEST:].tolist()), checks) or graph
-    return graph
+    if not prepared.config.network.int8 or layers.backbone.whole:
+        return exact
+    peaks = [abs(features.patches(row)).max() for row in range(len(samples))]
+    strongest = list(map(pictures, np.argsort(peaks)[-STRONGEST:].tolist()))
+    if not (graph := in_eight_bits(exact.graph, strongest + checks[0])):
+        return exact
+    if not all(agree(exact.graph, graph, group) for group in checks):
+        prepared.tracker.note(
+            "Rounding to 8 bits would move the scores, so the model will predict more slowly."
+        )
+        return exact
+    rounded = CompiledNetwork(graph, **exact.layers)
+    rounded.in_torch, features.rounded = layers, rounded
+    return rounded
+
+
+def agree(exact: bytes, rounded: bytes, checks: list[np.ndarray]) -> bool:
+    expected, found = (logits_of(graph, checks).mean(0) for graph in (exact, rounded))
+    expected, moves = (one - one.mean(1, keepdims=True) for one in (expected, found - expected))
+    spread = expected.std(0).mean()
+    return bool(abs(moves.mean(0)).max() <= SHIFT * spread and moves.std(0).max() <= SCATTER * spread)

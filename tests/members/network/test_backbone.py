@@ -54,7 +54,7 @@ def test_resnet18_has_the_known_number_of_trainable_parameters(depth, trainable)
     backbone = pretrained_backbone(
         Network(backbone="resnet18", pretrained=False, exit="layer4", depth=depth), [3, 64, 64]
     )
-    assert count(Head(backbone, "plain", 0.3, 4)) == trainable
+    assert count(Head(backbone, "plain", 4)) == trainable
 
 
 def test_missing_weights_never_become_random_ones():
@@ -90,7 +90,7 @@ def test_forests_as_arrays_vote_as_scikit_learn_does():
 @pytest.mark.parametrize("name", ["test_efficientnet", "test_convnext", "test_vit"])
 def test_other_families_give_the_same_outputs_as_onnx_in_any_batch(name):
     backbone = pretrained_backbone(Network(backbone=name, pretrained=False), [1, 40, 50])
-    member = Head(backbone, "spots", 0.3, 2)
+    member = Head(backbone, "spots", 2)
     torch.nn.init.normal_(member.classifier.weight)
     network = layers.Layers(backbone, [member], "spots")
     pictures = np.random.default_rng(0).normal(size=(5, 1, 40, 50)).astype(np.float32)

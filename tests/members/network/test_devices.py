@@ -74,7 +74,7 @@ def own_switches():
     cudnn.benchmark, cudnn.deterministic, cudnn.conv.fp32_precision, matmul.fp32_precision = before
 
 
-def test_members_answer_in_full_precision_and_switches_come_back(folders, tiny, monkeypatch, own_switches):
+def test_members_run_in_full_precision_and_switches_come_back(folders, tiny, monkeypatch, own_switches):
     before, seen, pooled = switches(), set(), Head.pooled
 
     def watched(member, features):

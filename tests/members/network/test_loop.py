@@ -10,7 +10,7 @@ from faultwise.dataset.listing import list_labelled
 from faultwise.dataset.samples import load_samples
 from faultwise.dataset.splits import split
 from faultwise.decision.calibration import Calibration, balancing_weights
-from faultwise.members.network.training import features
+from faultwise.members.network.training import features, store
 from faultwise.members.network.training.learner import Learner
 from faultwise.members.network.training.loop import History, fine_tune
 from faultwise.members.network.training.losses import smoothed_loss
@@ -60,10 +60,11 @@ def trained(plates, tiny, **settings):
     return stages.train(samples, examine(samples, [], config.decision, Tracker()), config, Tracker())
 
 
-def test_the_same_seed_gives_the_same_model_also_from_a_store_on_disk(plates, tiny, monkeypatch):
+def test_the_same_seed_gives_the_same_model_also_from_disk_and_on_more_cores(plates, tiny, monkeypatch):
     physics = {"noise_k": 0.5, "placement": 0.05, "symmetry": "mirror-y"}
     first, other = (trained(plates, tiny, seed=seed, physics=physics).model.model_id for seed in (0, 1))
-    monkeypatch.setattr(features, "MEMORY_BYTES", 0)
+    monkeypatch.setattr(store, "MEMORY_BYTES", 20_000)
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
     assert first == trained(plates, tiny, seed=0, physics=physics).model.model_id != other
 
 

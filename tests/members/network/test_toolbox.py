@@ -74,11 +74,11 @@ def test_a_bootstrap_holds_63_percent_of_the_samples():
     assert set(drawn) <= set(rows) and labels[drawn].sum() == labels[rows].sum()
 
 
-def test_laplace_draws_are_narrow_where_there_was_data():
+def test_laplace_samples_are_narrow_where_there_was_data():
     torch.manual_seed(0)
     classifier, pooled = nn.Linear(2, 2), torch.randn(4000, 2) * torch.tensor([3.0, 0.0])
     classifier.weight.data, classifier.bias.data = torch.tensor([[0, 1.0], [0, -1.0]]), torch.zeros(2)
-    margins = posterior.laplace_draws(classifier, pooled, 20_000).diff(dim=1)[:, 0]
+    margins = posterior.laplace_samples(classifier, pooled, 20_000).diff(dim=1)[:, 0]
     # Logistic regression at p = 1/2: the variance of a coefficient is 1 / (n × 1/4 × E[x²]).
     assert margins[:, 0].var().item() == pytest.approx(4 / (4000 * 9), rel=0.08)
     assert margins[:, 1].var() > 100 * margins[:, 0].var()

@@ -1,5 +1,6 @@
-"""Turns the trained network into an ONNX graph, and checks that it still gives the same answers."""
+"""Turns the trained network into an ONNX graph, and checks that it still gives the same outputs."""
 
+import copy
 import io
 import warnings
 
@@ -7,6 +8,7 @@ import numpy as np
 import torch
 
 from faultwise.errors import InputError
+from faultwise.members.network.head import FoldedSpotPool, SpotPool
 from faultwise.members.network.layers import Layers
 from faultwise.members.network.runtime import CompiledNetwork
 
@@ -21,9 +23,9 @@ def compile_network(network: Layers, pictures: np.ndarray) -> CompiledNetwork:
     pictures = np.concatenate([pictures[:1], pictures])  # more than were traced, so that a fixed size shows
     try:
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
-            # Tracing takes a tenth of the time of torch.export.
+            # The newer exporter needs one more package, and adds 2 s to every training: see docs/method.md.
             torch.onnx.export(
-                network,
+                _folded(network),
                 (example,),
                 graph,  # type: ignore[arg-type]
                 dynamo=False,
@@ -40,6 +42,14 @@ def compile_network(network: Layers, pictures: np.ndarray) -> CompiledNetwork:
     for found, expected in zip(outputs, network.run(pictures), strict=True):
         allowed = TOLERANCE * (1 + np.ptp(expected))
         if found.shape != expected.shape or not np.allclose(found, expected, rtol=0, atol=allowed):
-            raise InputError(f"{network.cut.architecture} gives other answers as ONNX than in torch.")
+            raise InputError(f"{network.cut.architecture} gives other outputs as ONNX than in torch.")
     compiled.in_torch = network
     return compiled
+
+
+def _folded(network: Layers) -> Layers:
+    folded = copy.deepcopy(network)
+    for member in folded.members:
+        if isinstance(member.pool, SpotPool):
+            member.pool = FoldedSpotPool(member.pool)
+    return folded.eval()

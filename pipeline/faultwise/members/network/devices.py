@@ -1,17 +1,17 @@
 """Where the network runs, and in which precision."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import ExitStack, contextmanager
 
 import torch
 from torch import nn
 
 from faultwise.errors import InputError
+from faultwise.parallel import R, T, in_parallel
 
-_switching = (
-    threading.RLock()
-)  # torch's switches are global, and heatmaps are drawn beside the scoring thread
+# torch's switches are global, and heatmaps are drawn beside the scoring thread.
+_switching = threading.RLock()
 
 
 def pick_device(name: str = "auto") -> torch.device:
@@ -37,6 +37,24 @@ def has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def precision(device: torch.device, mixed: bool) -> torch.autocast:
+    return torch.autocast("cuda" if device.type == "cuda" else "cpu", torch.bfloat16, enabled=mixed)
+
+
+def side_by_side(work: Callable[[T], R], items: Iterable[T], device: torch.device) -> Iterator[R]:
+    """As `map`, with each job on one core. Its sums then have one order, however many cores there are.
+
+    A GPU takes the jobs in turn, and a lone job has all cores. No job may enter `repeatable` again.
+    """
+    with repeatable(), ExitStack() as restore:
+        if device.type != "cpu" or (isinstance(items, Sized) and len(items) == 1):
+            yield from map(work, items)
+        else:
+            restore.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)
+            yield from in_parallel(work, items)
 
 
 @contextmanager

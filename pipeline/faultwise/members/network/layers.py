@@ -16,9 +16,13 @@ from faultwise.members.network.head import Head
 CHUNK_VALUES = 2**18  # pictures go through in chunks that stay in the processor's cache
 
 
+def chunk_size(values: int, device: torch.device) -> int:
+    """How many pictures of so many values make a chunk."""
+    return max(2, CHUNK_VALUES * (1 if device.type == "cpu" else 16) // values)
+
+
 def chunks(tensor: torch.Tensor, device: torch.device) -> Iterator[torch.Tensor]:
-    values = CHUNK_VALUES * (1 if device.type == "cpu" else 16)
-    for chunk in tensor.split(max(2, values // tensor[0].numel())):
+    for chunk in tensor.split(chunk_size(tensor[0].numel(), device)):
         yield laid_out(chunk.to(device).float())
 
 
@@ -97,8 +101,6 @@ class Layers(nn.Module):
     ) -> "Layers":
         with torch.random.fork_rng([]):  # building draws weights, and the caller's stream is not ours
             backbone = blank_backbone(Cut(**cut))
-            network = cls(
-                backbone, [Head(backbone, head, 0.0, classes, posterior) for _ in range(members)], head
-            )
+            network = cls(backbone, [Head(backbone, head, classes, posterior) for _ in range(members)], head)
         network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
         return network.on("cpu")

@@ -1,6 +1,7 @@
-"""The state after the last finished epoch, so that an interrupted training goes on to the same result."""
+"""The state after a finished epoch, so that an interrupted training goes on to the same result."""
 
 import json
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,14 +21,18 @@ from faultwise.files import write_whole
 from faultwise.members.network.training.learner import Learner
 
 Tensors = dict[str, torch.Tensor]
+INTERVAL = 20  # seconds. On small pictures, writing after every epoch would take a fifth of the training.
 
 
-@dataclass(frozen=True)
+@dataclass
 class Checkpoint:
     path: Path
     key: str  # of the data, the settings and the versions. Another training's state is not taken up.
+    due: float = 0.0  # on the monotonic clock
 
     def save(self, learners: Sequence[Learner], best: list[Tensors], epochs: list[dict[str, float]]) -> None:
+        if time.monotonic() < self.due:
+            return
         tensors: Tensors = {}
         for number, (learner, kept) in enumerate(zip(learners, best, strict=True)):
             parts = {"now": learner.state_dict(), "best": kept}
@@ -37,6 +42,7 @@ class Checkpoint:
                     f"{number}/{part}/{name}": t.cpu().contiguous().clone() for name, t in state.items()
                 }
         write_whole(self.path, save(tensors, {"key": self.key, "epochs": json.dumps(epochs)}))
+        self.due = time.monotonic() + INTERVAL
 
     def restore(self, learners: Sequence[Learner]) -> tuple[list[Tensors], list[dict[str, float]]]:
         """Each member's best weights and the finished epochs' metrics, or nothing."""

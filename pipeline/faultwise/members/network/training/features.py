@@ -1,22 +1,30 @@
 """What members train on: the trunk's output for each view of each sample."""
 
-import tempfile
-from collections.abc import Iterable, Iterator
+import copy
+from collections.abc import Iterable, Iterator, Sequence
+from math import prod
 
 import numpy as np
 import torch
+from torch import nn
 
 from faultwise.config.schema import Config
 from faultwise.dataset.samples import Samples
 from faultwise.members.network.backbone import Backbone, pretrained_backbone
-from faultwise.members.network.devices import laid_out, pick_device, place, repeatable
-from faultwise.members.network.layers import chunks
+from faultwise.members.network.devices import (
+    has_bfloat16,
+    laid_out,
+    pick_device,
+    place,
+    precision,
+    side_by_side,
+)
+from faultwise.members.network.layers import chunk_size, chunks
+from faultwise.members.network.outputs import Encoder
+from faultwise.members.network.training.store import Store
 from faultwise.parallel import batched
 from faultwise.sensors.interface import Augmentation
 from faultwise.tracker import Tracker
-
-MEMORY_BYTES = 2**30  # a larger store goes to a temporary file
-SAMPLES_AT_ONCE = 32
 
 
 class Features:
@@ -27,80 +35,98 @@ class Features:
         samples: Samples,
         augmentation: Augmentation,
         backbone: Backbone,
-        views: int,
-        device: torch.device,
+        config: Config,
         tracker: Tracker,
     ) -> None:
-        self.samples, self.augmentation, self.backbone, self.device = samples, augmentation, backbone, device
-        place(backbone.trunk, device)
-        self.counts = np.array([len(augmentation.pictures(sample, 0, [0])[0]) for sample in samples])
-        self.starts = np.cumsum(self.counts) - self.counts
+        self.samples, self.augmentation, self.backbone = samples, augmentation, backbone
+        self.device, views = pick_device(config.training.device), config.training.views_used
+        # bfloat16 keeps 8 bits, so it never touches the pixels themselves.
+        self.mixed = config.training.mixed_precision and has_bfloat16(self.device) and not backbone.whole
         self.fresh = backbone.whole and augmentation.variants > views > 1
         self.views = 2 if self.fresh else int(min(views, augmentation.variants))
-        example = next(self._encoded(0, [0]))[0]
-        # Half precision is ample for features, but not for temperatures.
-        kind = torch.float32 if backbone.whole else torch.float16
-        self.store = _allocate((self.views, int(self.counts.sum()), *example.shape), kind, device)
-        for view in range(self.views):
-            indices = tracker.steps(range(len(samples)), f"Frozen layers, view {view + 1} of {self.views}")
-            self._fill(view, view, indices)
+        self.store, self.counts = Store(self.device), np.zeros(len(samples), int)
+        self.rounded: Encoder | None = None  # the graph that will predict, if its trunk is in 8 bits
+        self._trunk = _with_exact_first_layer(place(backbone.trunk, self.device))
+        views_now = range(self.views - self.fresh)
+        self._fill(views_now, views_now, tracker.steps(range(len(samples)), "Frozen layers"))
 
     @classmethod
     def of(cls, samples: Samples, augmentation: Augmentation, config: Config, tracker: Tracker) -> "Features":
-        device = pick_device(config.training.device)
         torch.manual_seed(config.seed)  # for a backbone that is not pretrained
         backbone = pretrained_backbone(config.network, augmentation.preparation.picture_shape)
-        return cls(samples, augmentation, backbone, config.training.views_used, device, tracker)
+        return cls(samples, augmentation, backbone, config, tracker)
 
     def start_epoch(self, epoch: int) -> None:
         if self.fresh:
-            self._fill(1, epoch, range(len(self.samples)))
+            self._fill([1], [epoch], range(len(self.samples)))
 
-    def draw(
-        self, indices: np.ndarray, rng: np.random.Generator, kind: torch.dtype = torch.float32
-    ) -> torch.Tensor:
+    def batch(self, indices: np.ndarray, rng: np.random.Generator) -> torch.Tensor:
         """One window of each sample, in a random view."""
-        views = rng.integers(self.fresh, self.views, len(indices))
-        rows = self.starts[indices] + rng.integers(self.counts[indices])
-        return laid_out(self.store[views, rows].to(self.device, kind))
+        views, windows = (
+            rng.integers(self.fresh, self.views, len(indices)),
+            rng.integers(self.counts[indices]),
+        )
+        chosen = zip(views, indices, windows, strict=True)
+        stored = (self.store.get((view, index), window, 1) for view, index, window in chosen)
+        return laid_out(self._joined(stored, torch.bfloat16 if self.mixed else torch.float32))
 
-    def plain(self, indices: np.ndarray) -> Iterator[torch.Tensor]:
+    def plain(self, indices: Iterable[int]) -> Iterator[torch.Tensor]:
         """Every window of the samples, unaugmented, in chunks."""
-        for part in np.array_split(indices, 1 + len(indices) // (8 * SAMPLES_AT_ONCE)):
-            rows = np.concatenate([self.starts[index] + np.arange(self.counts[index]) for index in part])
-            yield from chunks(self.store[0, rows], self.device)
+        for some in batched(indices, chunk_size(prod(self.store.shape), self.device)):
+            stored = (self.store.get((0, index), 0, self.counts[index]) for index in some)
+            yield from chunks(self._joined(stored, torch.float32), self.device)
 
     def patches(self, index: int) -> np.ndarray:
-        """Those of all of a sample's windows, as patches × channels."""
-        windows = self.store[0, self.starts[index] : self.starts[index] + self.counts[index]]
-        return self.backbone.patches(windows.float()).flatten(0, 1).cpu().numpy()
+        """Those of all of a sample's windows, as patches × channels.
 
-    def _fill(self, slot: int, view: int, indices: Iterable[int]) -> None:
-        row, largest = 0, torch.finfo(self.store.dtype).max
-        for features in self._encoded(view, indices):
-            self.store[slot, row : row + len(features)] = features.clamp(-largest, largest)
-            row += len(features)
+        Half of the samples give them as `rounded` does, so that novelty takes both forms to be usual.
+        """
+        if self.rounded and int(index).bit_count() % 2:  # in no rhythm that a list of labels could share
+            patches = self.rounded.run(self.augmentation.pictures(self.samples[index], index, [0])[0])[1]
+            return patches.reshape(-1, patches.shape[-1])
+        return self.backbone.patches(torch.cat(list(self.plain([index])))).flatten(0, 1).cpu().numpy()
+
+    def _joined(self, stored: Iterable[torch.Tensor], kind: torch.dtype) -> torch.Tensor:
+        return torch.cat([windows.to(self.device, kind) for windows in stored]).movedim(-1, 1)
+
+    def _fill(self, slots: Sequence[int], views: Sequence[int], indices: Iterable[int]) -> None:
+        def encode(some: list[int]) -> list[tuple[tuple[int, int], torch.Tensor]]:
+            pictures = [self.augmentation.pictures(self.samples[index], index, views) for index in some]
+            return [
+                ((slot, index), windows)
+                for slot, view in zip(slots, zip(*pictures, strict=True), strict=True)
+                # The plain view stays exact, since thresholds are set on it.
+                for index, windows in zip(some, self._encoded(view, self.mixed and slot > 0), strict=True)
+            ]
+
+        jobs = batched(indices, chunk_size(prod(self.backbone.cut.shape), self.device))
+        for job in side_by_side(encode, jobs, self.device):
+            for key, windows in job:
+                self.store.put(key, windows)
+                self.counts[key[1]] = len(windows)
 
     @torch.no_grad()
-    def _encoded(self, view: int, indices: Iterable[int]) -> Iterator[torch.Tensor]:
-        pictures = (self.augmentation.pictures(self.samples[index], index, [view])[0] for index in indices)
-        for some in batched(pictures, SAMPLES_AT_ONCE):
-            for chunk in chunks(torch.from_numpy(np.concatenate(some)), self.device):
-                with repeatable():
-                    features = self.backbone.trunk(chunk)
-                yield features
+    def _encoded(self, pictures: Sequence[np.ndarray], mixed: bool) -> Sequence[torch.Tensor]:
+        """Each sample's features with their channels last, so that a batch needs no reordering."""
+        with precision(self.device, mixed):
+            parts = [
+                self._trunk(chunk)
+                for chunk in chunks(torch.from_numpy(np.concatenate(pictures)), self.device)
+            ]
+        features = torch.cat(parts).movedim(1, -1)
+        if not self.backbone.whole:  # half precision is ample for features, but not for temperatures
+            features = features.half().nan_to_num()
+        return features.split([len(windows) for windows in pictures])
 
 
-def _allocate(shape: tuple[int, ...], kind: torch.dtype, device: torch.device) -> torch.Tensor:
-    """Views × rows × the features' shape, laid out channels last so that a batch needs no reordering."""
-    order = (0, 1, 3, 4, 2) if len(shape) == 5 else tuple(range(len(shape)))
-    stored, size = [shape[axis] for axis in order], int(np.prod(shape)) * kind.itemsize
-    on_card = device.type == "cuda" and size < torch.cuda.mem_get_info(device)[0] / 2
-    if on_card or size <= MEMORY_BYTES:
-        store = torch.empty(stored, dtype=kind, device=device)
-    else:
-        with tempfile.TemporaryFile() as file:
-            for _ in range(0, size, 2**24):  # a full disk is an error here, but a crash once mapped
-                file.write(bytes(2**24))
-            store = torch.from_numpy(np.memmap(file, np.uint8, shape=size)).view(kind).view(stored)
-    return store.permute(np.argsort(order).tolist())
+def _with_exact_first_layer(trunk: nn.Module) -> nn.Module:
+    trunk = copy.deepcopy(trunk)
+    if first := next((layer for layer in trunk.modules() if isinstance(layer, nn.Conv2d)), None):
+        convolve = first.forward
+
+        def exactly(input: torch.Tensor) -> torch.Tensor:
+            with precision(input.device, False):
+                return convolve(input)
+
+        first.forward = exactly  # type: ignore[method-assign]
+    return trunk

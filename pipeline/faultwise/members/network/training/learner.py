@@ -5,13 +5,14 @@ import math
 
 import numpy as np
 import torch
+from timm.layers import DropPath
 from torch import nn
 
 from faultwise.config.schema import Config
 from faultwise.dataset.splits import Fold
 from faultwise.decision.calibration import balancing_weights
 from faultwise.members.network.backbone import Backbone
-from faultwise.members.network.devices import has_bfloat16, place, repeatable
+from faultwise.members.network.devices import place, precision, repeatable
 from faultwise.members.network.head import Head
 from faultwise.members.network.outputs import pool_windows
 from faultwise.members.network.training import posterior, regularizers
@@ -30,9 +31,7 @@ class Learner(nn.Module):
         self.labels, self.settings = features.samples.labels, config.training
         self.rows = bootstrap(fold.fit, self.labels, fold.seed) if config.ensemble.bagging else fold.fit
         torch.manual_seed(fold.seed)
-        self.member = Head(
-            backbone, config.network.head, config.network.dropout, len(features.samples.classes)
-        )
+        self.member = Head(backbone, config.network.head, len(features.samples.classes))
         self.side_tasks = SideTasks(
             self.member.pool.width, side_targets(features.samples, self.settings.tasks)
         )
@@ -41,25 +40,24 @@ class Learner(nn.Module):
             copy.deepcopy(self.member) for _ in range(config.ensemble.snapshots - 1)
         )
         place(self, features.device)
-        self.trained = nn.ModuleList([self.member, self.side_tasks])
-        self.optimizer = regularizers.make_optimizer(self.trained, self.settings)
+        trained = nn.ModuleList([self.member, self.side_tasks])
+        self.optimizer = regularizers.make_optimizer(trained, self.settings)
         self.rates = [group["lr"] for group in self.optimizer.param_groups]
         self.weights = list(regularizers.weights_of(self.member).values())
         counts = np.unique(self.labels[fold.fit], return_counts=True)[1]
         drawn = max(len(fold.fit), features.augmentation.visits * counts.min() * len(counts))
         self.steps = max(MIN_STEPS, round(drawn / self.settings.batch_size))
-        # bfloat16 keeps 8 bits, so it never touches the pixels themselves.
-        self.mixed = self.settings.mixed_precision and has_bfloat16(features.device) and not backbone.whole
+        self.noise = torch.Generator(features.device)  # its own, since members train side by side
 
-    @repeatable()
     def train_epoch(self, epoch: int) -> dict[str, float]:
         """One epoch, counted from 1, of batches in which every class is equally likely."""
         rng = np.random.default_rng([self.seed, epoch])
-        torch.manual_seed(int(rng.integers(2**31)))
+        self.noise.manual_seed(int(rng.integers(2**31)))
         chances = balancing_weights(self.labels[self.rows])
         batches = rng.choice(self.rows, (self.steps, self.settings.batch_size), p=chances)
         cycle = self.steps * self.settings.epochs // self.config.ensemble.snapshots
-        self.member.train()
+        for layer in self.member.modules():  # a backbone's own random layers would share one stream
+            layer.training = not isinstance(layer, nn.Dropout | DropPath)
         results = []
         for step, batch in enumerate(batches, (epoch - 1) * self.steps):
             finished, position = divmod(step, cycle)
@@ -68,19 +66,14 @@ class Learner(nn.Module):
             share = _rate(position, cycle) if finished <= len(self.snapshots) else 0
             for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
                 group["lr"] = rate * share
-            results.append(
-                self._step(
-                    batch, self.features.draw(batch, rng, torch.bfloat16 if self.mixed else torch.float32)
-                )
-            )
+            results.append(self._step(batch, self.features.batch(batch, rng)))
         return dict(zip(("train_loss", "train_accuracy"), torch.stack(results).mean(0).tolist(), strict=True))
 
-    @repeatable()
     @torch.inference_mode()
     def held_out(self, members: list[Head], exact: bool = True) -> np.ndarray:
-        """Logits on the fold held out: the members' draws × samples × classes."""
+        """Logits on the fold held out: the members' outputs × samples × classes."""
         self.eval()
-        with self._precision(self.mixed and not exact):
+        with precision(self.features.device, self.features.mixed and not exact):
             chunks = self.features.plain(self.fold.held)
             logits = torch.cat([torch.cat([member(chunk) for member in members]) for chunk in chunks], 1)
         return pool_windows(logits.float().cpu().numpy(), self.features.counts[self.fold.held])
@@ -88,7 +81,7 @@ class Learner(nn.Module):
     @repeatable()
     @torch.no_grad()
     def finished(self) -> list[Head]:
-        """The snapshots and the member, with the draws that give a lone member its `disagreement`."""
+        """The snapshots and the member. Posterior samples give a lone member its `disagreement`."""
         members, ensemble = [*self.eval().snapshots, self.member], self.config.ensemble
         alone = ensemble.members == ensemble.snapshots == 1
         source = ensemble.draws
@@ -97,38 +90,39 @@ class Learner(nn.Module):
         torch.manual_seed(self.seed)
         for member in members:
             if source == "dropout":
-                member.set_posterior(posterior.dropout_draws(member.classifier, self.config.network.dropout))
+                member.set_posterior(
+                    posterior.dropout_samples(member.classifier, self.config.network.dropout)
+                )
             elif source == "laplace":
                 pooled = torch.cat([member.pooled(chunk) for chunk in self.features.plain(self.fold.fit)])
-                member.set_posterior(posterior.laplace_draws(member.classifier, pooled))
+                member.set_posterior(posterior.laplace_samples(member.classifier, pooled))
         return members
 
     def _step(self, batch: np.ndarray, inputs: torch.Tensor) -> torch.Tensor:
         settings, targets = self.settings, torch.from_numpy(self.labels[batch]).to(inputs.device)
 
         def forward(inputs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-            with self._precision(self.mixed):
+            with precision(inputs.device, self.features.mixed):
                 pooled = self.member.pooled(inputs).float()
+            # After the last BatchNorm, whose statistics dropout would otherwise shift.
+            pooled = regularizers.with_dropout(pooled, self.config.network.dropout, self.noise)
             logits = self.member.classifier(pooled)
             return smoothed_loss(logits, targets, settings.label_smoothing).mean(), logits, pooled
 
         if settings.input_noise:
-            inputs = regularizers.with_noise(inputs, settings.input_noise * inputs.std())
+            inputs = regularizers.with_noise(inputs, settings.input_noise * inputs.std(), self.noise)
         if settings.adversarial:
             moved = regularizers.adversarial(
                 inputs, lambda x: forward(x)[0], settings.adversarial * inputs.std()
             )
             inputs[::2] = moved[::2]  # half of the batch stays clean
         self.optimizer.zero_grad()
-        with regularizers.noisy_weights(self.weights, settings.weight_noise):
+        with regularizers.noisy_weights(self.weights, settings.weight_noise, self.noise):
             loss, logits, pooled = forward(inputs)
             side = settings.task_weight * self.side_tasks.loss(pooled, batch)
             (loss + side + regularizers.penalty(self.weights, settings.l1, settings.l2)).backward()
         self.optimizer.step()
         return torch.stack([loss.detach(), (logits.argmax(1) == targets).float().mean()])
-
-    def _precision(self, mixed: bool) -> torch.autocast:
-        return torch.autocast(self.features.device.type if mixed else "cpu", torch.bfloat16, enabled=mixed)
 
 
 def bootstrap(rows: np.ndarray, labels: np.ndarray, seed: int) -> np.ndarray:

@@ -12,6 +12,7 @@ from faultwise.config.schema import Config
 from faultwise.dataset.splits import Fold
 from faultwise.decision.calibration import Calibration, balancing_weights
 from faultwise.errors import InputError
+from faultwise.members.network.devices import side_by_side
 from faultwise.members.network.layers import Layers
 from faultwise.members.network.training.checkpoint import Checkpoint, work_key
 from faultwise.members.network.training.features import Features
@@ -55,9 +56,9 @@ def fine_tune(
     learners = [Learner(features, backbone, fold, config) for fold in folds]
     checkpoint = Checkpoint(state, work_key(features.samples, config, config.model_dump())) if state else None
     history = train_members(learners, config, tracker, checkpoint)
-    finished = [learner.finished() for learner in learners]
-    logits = [learner.held_out(heads) for learner, heads in zip(learners, finished, strict=True)]
-    layers = Layers(backbone, [head for heads in finished for head in heads], config.network.head)
+    finished = {learner: learner.finished() for learner in learners}
+    logits = list(side_by_side(lambda one: one.held_out(finished[one]), learners, features.device))
+    layers = Layers(backbone, [head for heads in finished.values() for head in heads], config.network.head)
     return FineTuned(layers, history, np.concatenate(logits, axis=1), sparsity(layers.members))
 
 
@@ -86,10 +87,13 @@ def train_members(
 
 
 def _run_epoch(learners: Sequence[Learner], epoch: int) -> dict[str, float]:
-    learners[0].features.start_epoch(epoch)
-    trained = [learner.train_epoch(epoch) for learner in learners]
+    def advance(learner: Learner) -> tuple[dict[str, float], np.ndarray]:
+        return learner.train_epoch(epoch), learner.held_out([learner.member], exact=False)[0]
+
+    (features := learners[0].features).start_epoch(epoch)
+    trained, held_out = zip(*side_by_side(advance, learners, features.device), strict=True)
     # Pooled over the folds: the few defects of one fold would make a noisy, flattering choice.
-    logits = np.concatenate([learner.held_out([learner.member], exact=False)[0] for learner in learners])
+    logits = np.concatenate(held_out)
     if not np.isfinite(logits).all():
         raise InputError(f"Training diverged in epoch {epoch}. Lower training.learning_rate.")
     labels = np.concatenate([learner.labels[learner.fold.held] for learner in learners])

@@ -1,21 +1,21 @@
-"""Uncertainty from one member: fixed draws of its last layer, so that predictions stay repeatable."""
+"""Uncertainty from one member: posterior samples of its last layer, fixed so that predictions repeat."""
 
 import torch
 from torch import nn
 
-DRAWS = 16  # in mirrored pairs, which leave the mean logit as it was
+SAMPLES = 16  # in mirrored pairs, which leave the mean logit as it was
 PRIOR_PRECISIONS = torch.logspace(-1, 4, 21, dtype=torch.float64)
 
 
-def dropout_draws(classifier: nn.Linear, rate: float) -> torch.Tensor:
-    """Monte Carlo dropout, with the masks drawn once: draws × classes × width, to add to the weights."""
-    kept = torch.rand(DRAWS // 2, 1, classifier.in_features) >= rate
+def dropout_samples(classifier: nn.Linear, rate: float) -> torch.Tensor:
+    """Monte Carlo dropout, with the masks drawn once: samples × classes × width, to add to the weights."""
+    kept = torch.rand(SAMPLES // 2, 1, classifier.in_features) >= rate
     change = classifier.weight.detach().cpu() * (kept / (1 - rate) - 1)
     return torch.cat([change, -change])
 
 
-def laplace_draws(classifier: nn.Linear, pooled: torch.Tensor, count: int = DRAWS) -> torch.Tensor:
-    """Draws from a Gaussian about the trained weights, with the loss's curvature as its precision.
+def laplace_samples(classifier: nn.Linear, pooled: torch.Tensor, count: int = SAMPLES) -> torch.Tensor:
+    """Samples of a Gaussian about the trained weights, with the loss's curvature as its precision.
 
     The curvature is factored into the inputs' and the classes' parts (Kronecker), and the prior's
     precision is the one with the highest evidence.

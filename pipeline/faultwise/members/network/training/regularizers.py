@@ -60,8 +60,15 @@ def sparsity(module: nn.Module) -> float:
     return (weights.abs() < NEGLIGIBLE).float().mean().item()
 
 
-def with_noise(inputs: torch.Tensor, sigma: float | torch.Tensor) -> torch.Tensor:
-    return inputs + sigma * torch.randn_like(inputs)
+def with_noise(
+    inputs: torch.Tensor, sigma: float | torch.Tensor, noise: torch.Generator | None = None
+) -> torch.Tensor:
+    return inputs + sigma * torch.empty_like(inputs).normal_(generator=noise)
+
+
+def with_dropout(inputs: torch.Tensor, rate: float, noise: torch.Generator) -> torch.Tensor:
+    """torch's own dropout takes its numbers from one stream, which all threads share."""
+    return inputs * torch.empty_like(inputs).bernoulli_(1 - rate, generator=noise) / (1 - rate)
 
 
 def adversarial(
@@ -74,11 +81,13 @@ def adversarial(
 
 
 @contextmanager
-def noisy_weights(weights: Sequence[torch.Tensor], share: float) -> Iterator[None]:
+def noisy_weights(
+    weights: Sequence[torch.Tensor], share: float, noise: torch.Generator | None = None
+) -> Iterator[None]:
     """Gradients taken inside are those at a nearby point, which steers towards wide minima."""
     clean = [(weight, weight.detach().clone()) for weight in weights] if share else []
     for weight, original in clean:
-        weight.data.copy_(with_noise(original, share * original.std()))
+        weight.data.copy_(with_noise(original, share * original.std(), noise))
     yield
     for weight, original in clean:
         weight.data.copy_(original)
