@@ -1,4 +1,4 @@
-# make train [DATA=...] [TEST=...] [CONFIG=...] [MODEL=...] [ARGS='--good gut']
+# make train [DATA=...] [TEST=...] [REVIEWED=...] [CONFIG=...] [MODEL=...] [ARGS='--good gut']
 # On Linux without a GPU, TORCH_INDEX=<PyTorch's CPU wheel index> saves a 3 GB download.
 PYTHON ?= python3
 BIN := .venv/bin
@@ -17,11 +17,11 @@ NEEDS_DATA := $(EXAMPLE)/labels.csv
 endif
 SETTINGS := $(if $(CONFIG),--config "$(CONFIG)") $(ARGS)
 
-.PHONY: train ablate predict ui test install bench peers example-elpv
+.PHONY: train ablate predict review limits compare promote ui test install bench peers example-elpv
 
 train: $(INSTALLED) $(NEEDS_DATA)
 	$(if $(NEEDS_DATA),@echo "No DATA= was given: training on the simulated example welds.")
-	$(BIN)/faultwise train "$(DATA)" --out "$(MODEL)" $(if $(TEST),--test "$(TEST)") $(SETTINGS)
+	$(BIN)/faultwise train "$(DATA)" --out "$(MODEL)" $(if $(TEST),--test "$(TEST)") $(foreach file,$(REVIEWED),--reviewed "$(file)") $(SETTINGS)
 	@echo "Or with make: make predict INPUT=NEW_FILES, make ui, make train DATA=YOUR_DATA"
 
 ablate: $(INSTALLED) $(NEEDS_DATA)
@@ -29,6 +29,18 @@ ablate: $(INSTALLED) $(NEEDS_DATA)
 
 predict: $(INSTALLED)
 	$(BIN)/faultwise predict "$(MODEL)" "$(INPUT)" --out "$(OUT)" $(ARGS)
+
+review: $(INSTALLED)
+	$(BIN)/faultwise review "$(OUT)" $(ARGS)
+
+limits: $(INSTALLED)
+	$(BIN)/faultwise limits "$(MODEL)" $(ARGS)
+
+compare: $(INSTALLED)
+	$(BIN)/faultwise compare "$(OLD)" "$(MODEL)" "$(TEST)" $(ARGS)
+
+promote: $(INSTALLED)
+	$(BIN)/faultwise promote "$(MODEL)" "$(ALIAS)"
 
 ui: $(INSTALLED)
 	$(BIN)/faultwise ui $(ARGS)

@@ -20,10 +20,11 @@ QUIET = {"track": False, "verbose": False}
 def test_fair_additions_are_seldom_taken_for_selected_ones_and_selected_ones_are_found():
     rng, fault, found = np.random.default_rng(0), np.arange(600) < 80, []
     for _ in range(100):
-        earlier = selection.TrainingSet(*[np.empty(0)] * 3, rng.normal(2 * fault), fault, np.arange(600))
-        new = rng.normal(2 * fault)
+        held = np.c_[0 * fault, rng.normal(2 * fault)], fault.astype(int), np.arange(600), np.ones(600)
+        earlier, new = selection.TrainingSet(*[None] * 3, *held, None, None, 1), rng.normal(2 * fault)
         for rows in (np.arange(600), np.flatnonzero(new > -0.5)):
-            found.append(selection.selected(earlier, new[rows], fault[rows], rows)[fault[rows]].all())
+            evidence = np.c_[0 * new, new][rows]
+            found.append(selection.selected(earlier, evidence, fault[rows], rows)[fault[rows]].all())
     fair, picked = np.mean(np.reshape(found, (-1, 2)), 0)
     assert fair <= 0.06 and picked == 1
 

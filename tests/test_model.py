@@ -19,7 +19,14 @@ COLUMNS = "path decision reason label p_fault p_class_good p_class_spot uncertai
 def test_new_parts_are_judged_right(model, plates):
     frames, labels = plates(60, seed=1)
     table = model.predict(frames)
-    assert list(table.columns) == [*COLUMNS.split(), "model_id", "error"]
+    assert list(table.columns) == [
+        *COLUMNS.split(),
+        "model_id",
+        "error",
+        "spot_check",
+        "spot_check_rate",
+        "digest",
+    ]
     assert table.label.tolist() == labels
     assert "pass" not in set(table.decision[table.label == "spot"])
     assert np.mean(table.decision[table.label == "good"] == "pass") > 0.85

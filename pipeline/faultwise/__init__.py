@@ -13,7 +13,7 @@ os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
-    from faultwise.api import Model, ablate, audit, evaluate, export, load, train, tune
+    from faultwise.api import Model, ablate, audit, evaluate, export, limits, load, train, tune
 
 __version__ = "0.3.0"
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "audit",
     "evaluate",
     "export",
+    "limits",
     "load",
     "train",
     "tune",

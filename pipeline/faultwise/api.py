@@ -13,20 +13,24 @@ from faultwise.config.sources import ConfigSource, configure, flatten, stated
 from faultwise.dataset.folders import held_back_folder
 from faultwise.dataset.listing import Listing, list_labelled
 from faultwise.dataset.samples import Samples, load_samples
+from faultwise.decision.policy import LIMITED
 from faultwise.errors import InputError
 from faultwise.model import Model
 from faultwise.reports.terminal import Terminal
 from faultwise.store.background import BackgroundRun
 from faultwise.store.folder import check_writable
-from faultwise.store.models import check_exportable
+from faultwise.store.models import check_exportable, check_same_training
 from faultwise.store.registry import load_uri
 from faultwise.store.tracking import Run
 from faultwise.tracker import Tracker
 from faultwise.workflow.cluster import connect
 from faultwise.workflow.evaluate import assess, match_labels
+from faultwise.workflow.reviewed import unchanged, with_verdicts
 
 if TYPE_CHECKING:
     from faultwise.reports.study_files import Study
+
+SPOT_CHECKS = "decision.spot_check_rate"  # the one setting beside `data` that prediction may change
 
 
 def train(
@@ -37,6 +41,7 @@ def train(
     good: Any = None,
     preset: str | None = None,
     config: ConfigSource = None,
+    reviewed: str | Path | Sequence[str | Path] = (),
     test: str | Path | None = None,
     out: str | Path | None = None,
     track: bool = True,
@@ -45,7 +50,8 @@ def train(
     """Train on class folders, a label table, or paths or arrays with their `labels`.
 
     `config` is a YAML file, or a mapping such as {"physics.symmetry": "flips"}. `test` is scored once and
-    chooses nothing. The model is saved to `out` if that is given, and logged to MLflow unless `track` is off.
+    chooses nothing. `reviewed` are tables of predictions with inspectors' verdicts. The model is saved
+    to `out` if that is given, and logged to MLflow unless `track` is off.
     """
     tracker = Terminal() if verbose else Tracker()
     settings = configure(config, {"preset": preset} if preset else None, _good(good))
@@ -53,7 +59,11 @@ def train(
     if out is not None:
         check_writable(Path(out))
     with BackgroundRun(folder.name, tracker) if track else Run(folder.name, tracker, enabled=False) as run:
-        samples = load_samples(list_labelled(data, settings.data, labels, groups), settings.data, tracker)
+        tables = [Path(one) for one in ([reviewed] if isinstance(reviewed, str | Path) else reviewed)]
+        listing, batches = with_verdicts(
+            list_labelled(data, settings.data, labels, groups), tables, settings.data
+        )
+        samples = unchanged(load_samples(listing, settings.data, tracker), batches)
         test_listing = _test_listing(test or held_back_folder(data), samples, settings)
 
         # These take seconds to import, which neither bad input nor prediction should wait for.
@@ -66,18 +76,18 @@ def train(
 
         samples = audit_for_training(samples, tracker)
         earlier = earlier_models(None if out is None else folder, track, tracker)
-        added = additions.examine(samples, earlier, settings.decision, tracker)
+        added = additions.examine(samples, earlier, settings.decision, tracker, batches)
         if added.note:
             tracker.note(added.note)
         found = {
             "data.kind": samples.settings.kind,
-            "decision.selected_parts": additions.recorded(samples, added),
+            "decision.selected_parts": added.recorded,
         }
         settings = configure(settings, found)
         record.describe(run, samples, settings)
 
         checkpoint = None if out is None else folder.with_name(f".{folder.name}.resume")
-        trained = train(samples, added, settings, run, checkpoint)
+        trained = train(added, settings, run, checkpoint)
         model = trained.model
         if test_listing:
             _score_test(model, samples, test_listing, tracker)
@@ -115,6 +125,43 @@ def export(model: Model | str | Path, out: str | Path, *, check: Any = None, ver
         f"original's, and its probabilities differ by {exported.difference:.1g} at most."
     )
     return exported.model
+
+
+def limits(
+    model: Model | str | Path,
+    *,
+    config: ConfigSource = None,
+    out: str | Path | None = None,
+    verbose: bool = True,
+) -> dict[str, float | None]:
+    """The limits that the model states, or would under the `decision` settings in `config`.
+
+    With `out`, a model with those limits is written there. Nothing is trained.
+    """
+    from faultwise.reports.wording import cost_rows, limit_sentences, promises
+    from faultwise.workflow.limits import costs, with_limits
+
+    model, terminal = model if isinstance(model, Model) else load(model), Terminal()
+    if stated(config) or out is not None:
+        model, held_out = with_limits(model, config)
+        model.card.limits = limit_sentences(model.policy, model.card)
+    if out is not None:
+        from faultwise.reports import record
+
+        check_same_training(Path(out), model)
+        model.card.name, model.attachments = Path(out).resolve().name, record.renewed(model, held_out)
+        model.save(out)
+    if verbose:
+        if choices := costs(model):
+            terminal.table(cost_rows(choices, model))
+        for sentence in promises(model)["withdrawn"] + promises(model)["limits"]:
+            terminal.note(sentence)
+        if out is not None:
+            terminal.note(f"Saved model {model.model_id} in {out}.")
+    rates = {key: one.rate for key, one in model.policy.limits.items() if key not in model.card.contradicted}
+    return {key: rates.get(key) for key in LIMITED} | {
+        "confidence": model.policy.confidence if rates else None
+    }
 
 
 def evaluate(
@@ -198,10 +245,15 @@ def reading_as(model: Model, *sources: ConfigSource) -> Model:
     given, trained = stated(*sources), flatten(model.card.config.model_dump())
     wanted = flatten(configure(given).model_dump())
     for key in given:
-        fixed = key in trained and (key == "data.kind" or not key.startswith("data."))
+        fixed = key in trained and (key == "data.kind" or not key.startswith(("data.", SPOT_CHECKS)))
         if fixed and wanted[key] != trained[key]:
-            raise InputError(f"{key} was {trained[key]} in training. To change it, train again.")
+            way = "use `faultwise limits`" if key.startswith("decision.") else "train again"
+            raise InputError(f"{key} was {trained[key]} in training. To change it, {way}.")
     changes = {key.removeprefix("data."): wanted[key] for key in given if key.startswith("data.")}
+    if SPOT_CHECKS in given:
+        decision = model.card.config.decision.model_copy(update={"spot_check_rate": wanted[SPOT_CHECKS]})
+        config = model.card.config.model_copy(update={"decision": decision})
+        model = replace(model, card=model.card.model_copy(update={"config": config}))
     return replace(model, reading=Data(**model.reading.model_dump() | changes))
 
 

@@ -27,8 +27,10 @@ class ModelCard(BaseModel):
     date: datetime | None = None
     exported: bool = False
     config: Config
+    stated: dict[str, Any] = {}  # those of its settings that were not defaults
     versions: dict[str, str]
 
+    origin: str = ""  # of the training set
     data_digest: str
     simulated: bool
     findings: list[Finding]

@@ -76,6 +76,10 @@ def train(
     data: DataArgument,
     out: Annotated[Path, Option(metavar="MODEL", help="The model folder to write.")],
     test: Annotated[Path | None, Option(metavar="DATA", help="Scored once. It chooses nothing.")] = None,
+    reviewed: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE.csv", help="Predictions with inspectors' verdicts. Repeatable."),
+    ] = None,
     preset: Annotated[str | None, Option(metavar="fast|default|best")] = None,
     config: ConfigOption = None,
     pairs: SetOption = None,
@@ -85,7 +89,15 @@ def train(
     from faultwise import api
     from faultwise.reports.summary import print_training
 
-    model = api.train(data, good=good, preset=preset, config=_stated(config, pairs), test=test, out=out)
+    model = api.train(
+        data,
+        good=good,
+        preset=preset,
+        config=_stated(config, pairs),
+        reviewed=reviewed or (),
+        test=test,
+        out=out,
+    )
     print_training(model, out, Terminal())
     return _status(model.card.left_out, model.card.contradicted)
 
@@ -123,7 +135,8 @@ def predict(
     with connect(ray) as cluster:
         steps = terminal.steps(listed, "Predicting")
         scored = cluster.score(loaded, steps) if cluster else loaded.score(steps)
-        files.write(loaded.columns, batch.rows(scored), batch.report)
+        carried = dict.fromkeys(name for part in listed for name in part.columns)
+        files.write([*loaded.columns, *carried], batch.rows(scored), batch.report)
     counts = batch.counts
     terminal.note(f"{out}: {counts['pass']} pass, {counts['review']} review, {counts['reject']} reject.")
     if counts["error"]:
@@ -133,9 +146,28 @@ def predict(
         terminal.note(f"Passed over {len(passed_over)} files that are not parts: {names}.")
     for sentence in [*promises(loaded)["withdrawn"], *filter(None, [str(batch.drift)])]:
         terminal.note(sentence)
+    if counts["spot_check"]:
+        terminal.note(
+            f"{counts['spot_check']} of those that pass are spot checks. Next: faultwise review {out}"
+        )
     if report:
         terminal.note(f"The review queue is in {files.page}.")
     return _status(counts["error"], batch.drift.harmful)
+
+
+@command
+def limits(
+    model: ModelArgument,
+    pairs: SetOption = None,
+    out: Annotated[Path | None, Option(metavar="NEW", help="Write a model with these limits.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Show what each limit on escapes costs in reviews, and set another without training."""
+    from faultwise import api
+
+    stated = api.limits(model, config=_stated(None, pairs), out=out, verbose=not as_json)
+    if as_json:
+        print(json.dumps(stated))
 
 
 @command

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -11,6 +12,8 @@ from itertools import count
 from pathlib import Path
 
 from faultwise.errors import InputError, UnusableSample
+
+FORMULA = re.compile(r"(?!-?\d+(\.\d+)?$)\s*[=+\-@]")  # text that a spreadsheet would run
 
 
 def decode(raw: bytes) -> str:

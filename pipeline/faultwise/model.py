@@ -20,7 +20,7 @@ from faultwise.decision.drift import Indicators
 from faultwise.decision.monitor import FROZEN, Monitor, Row, held
 from faultwise.decision.novelty import Novelty
 from faultwise.decision.policy import Policy, Verdicts
-from faultwise.decision.selection import TrainingSet
+from faultwise.decision.selection import DIGITS, TrainingSet, is_spot_check
 from faultwise.errors import DriftWarning, UnusableSample
 from faultwise.formats.logs import Span
 from faultwise.formats.reading import Sample, read
@@ -33,12 +33,10 @@ from faultwise.sensors.prepared import PICTURES, Prepared
 if TYPE_CHECKING:
     import pandas as pd
 
-JOB_PARTS, JOB_VALUES = (
-    64,
-    2**17,
-)  # a thread takes up to this many parts at once, and values of their pictures
+JOB_PARTS = 64  # that a thread takes at once
+JOB_VALUES = 2**17  # likewise, of their pictures
 LARGEST = 1e9  # spreads, beyond which arithmetic overflows
-TEXT_COLUMNS = ("path", "decision", "reason", "label", "model_id", "error")
+TEXT_COLUMNS = ("path", "decision", "reason", "label", "model_id", "error", "digest")
 
 
 @dataclass(frozen=True)
@@ -86,8 +84,10 @@ class Model:
         monitor = Monitor(self.indicators)
         rows = [row for batch in self.score(self.inputs(inputs)) for row in self.rows(batch, monitor)]
         drift = monitor.drift()
-        table = pd.DataFrame([held(row, drift) for row in rows], columns=self.columns)
-        table = table.astype({name: float for name in self.columns if name not in TEXT_COLUMNS})
+        columns = list(dict.fromkeys([*self.columns, *(name for row in rows for name in row)]))
+        table = pd.DataFrame([held(row, drift) for row in rows], columns=columns)
+        numbers = {name: float for name in self.columns if name not in TEXT_COLUMNS}
+        table = table.astype(numbers | {"spot_check": bool})
         table.attrs["drift"] = list(drift.moved)
         if drift.moved:
             warnings.warn(str(drift), DriftWarning, stacklevel=2)
@@ -120,7 +120,8 @@ class Model:
     @property
     def columns(self) -> list[str]:
         scores = ["p_fault", *self._class_columns, "uncertainty", "disagreement", "novelty"]
-        return ["path", "decision", "reason", "label", *scores, "model_id", "error"]
+        for_review = ["spot_check", "spot_check_rate", "digest"]
+        return ["path", "decision", "reason", "label", *scores, "model_id", "error", *for_review]
 
     def inputs(self, inputs: Any, passed_over: list[Path] | None = None) -> Iterator[Part]:
         if "path" in getattr(inputs, "columns", ()):
@@ -185,11 +186,14 @@ class Model:
     def rows(self, batch: Sequence[Scored], monitor: Monitor) -> Iterator[Row]:
         judged = self._judged([one.scores for one in batch if one.scores], monitor)
         blank = {name: "" if name in TEXT_COLUMNS else None for name in self.columns}
+        rate = self.card.config.decision.spot_check_rate
         for one in batch:
             row = next(judged) if one.scores else {"decision": "review", "reason": "could not be judged"}
             if one.scores and monitor.repeats(one.part.name, one.digest):
                 row |= {"decision": "review", "reason": FROZEN}
-            yield blank | row | {"path": one.part.name, "model_id": self.model_id, "error": one.error}
+            row |= {"path": one.part.name, "model_id": self.model_id, "error": one.error}
+            row |= {"spot_check": is_spot_check(one.digest, rate), "spot_check_rate": rate}
+            yield blank | row | {"digest": one.digest[:DIGITS]} | dict(one.part.columns)
 
     def _judged(self, scores: Sequence[Scores], monitor: Monitor) -> Iterator[Row]:
         verdicts = self.decide(scores)

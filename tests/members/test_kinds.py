@@ -34,7 +34,7 @@ def alone(kind, arrays, labels, tiny):
     others = [name for name in member_kinds() if name != kind]
     config = configure(tiny, {"ensemble.without": others, "training.epochs": 6})
     samples = load_samples(list_labelled(arrays, config.data, labels), config.data, Tracker())
-    return train(samples, examine(samples, [], config.decision, Tracker()), config, Tracker())
+    return train(examine(samples, [], config.decision, Tracker()), config, Tracker())
 
 
 @pytest.fixture(scope="module", params=["image", "signal"])

@@ -116,6 +116,7 @@ class Decision(Section):
     max_false_reject_rate: float = Field(default=0.05, gt=0, lt=1)
     defect_rate: float | None = Field(default=None, gt=0, lt=1)
     confidence: float = Field(default=0.9, ge=0.5, lt=1)
+    spot_check_rate: float = Field(default=0.1, ge=0, le=1)
     added_parts: Annotated[Literal["auto", "fair", "selected"], AnyCase] = "auto"
     selected_parts: Names = []  # digests, which `train` records so that it can be repeated
 

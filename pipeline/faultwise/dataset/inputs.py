@@ -1,5 +1,6 @@
 """Which samples INPUT names, in order."""
 
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -80,4 +81,18 @@ def _in_table(path: Path, passed_over: list[Path]) -> list[Part]:
             sheets = tables.find_sheets(path)
     found = [table for table in sheets.values() if table and table.places]
     passed_over += [path / name for name, table in sheets.items() if found and not table]
-    return [part for table in found for part in table_parts(table)]
+    return [part for table in found for part in _carrying(table)]
+
+
+def _carrying(table: tables.Table) -> Iterator[Part]:
+    """Its parts, with the columns that their predictions carry along."""
+    titles = {name: name for name in table.columns if name != "path"}
+    for name in filter(tables.is_reserved, list(titles)):
+        while tables.is_reserved(titles[name]) or list(titles.values()).count(titles[name]) > 1:
+            titles[name] = f"input_{titles[name]}"
+    # Without its folder, `review` could not find a file that the table names from there.
+    home = table.path.parent.resolve()
+    located = {} if home == Path.cwd() else {"folder": str(home)}
+    for part in table_parts(table):
+        carried = {title: part.columns[name] for name, title in titles.items()}
+        yield replace(part, columns=carried | ({} if os.path.isabs(part.name) else located))  # noqa: PTH117

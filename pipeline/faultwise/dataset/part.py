@@ -13,5 +13,4 @@ class Part:
     label: str = ""
     group: str = ""
     columns: Mapping[str, str] = field(default_factory=dict)  # its row, if a table listed it
-    # How many parts of the line it stands for in limits and figures. One that was selected stands for none.
-    weight: float = 1.0
+    weight: float = 1.0  # in limits and figures, from 0 for one that was selected to 1 for a fair draw

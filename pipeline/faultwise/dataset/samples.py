@@ -85,6 +85,16 @@ class Samples:
         """Which samples count as usual: the good parts or, without any, all."""
         return (self.labels == 0) | (not self.classes.has_good)
 
+    @property
+    def weights(self) -> np.ndarray:
+        return np.array([entry.part.weight for entry in self.entries])
+
+    def weighted(self, weights: np.ndarray) -> "Samples":
+        pairs = zip(self.entries, weights.tolist(), strict=True)
+        return replace(
+            self, entries=[replace(one, part=replace(one.part, weight=weight)) for one, weight in pairs]
+        )
+
     def each_class_in_turn(self) -> list[int]:
         """The rows, in an order whose start holds every class."""
         by_class = [np.flatnonzero(self.labels == label).tolist() for label in range(len(self.classes))]
@@ -145,11 +155,10 @@ def mixed_forms(samples: Samples) -> Finding | None:
 
 
 def encode_groups(listing: Listing) -> np.ndarray:
-    """Groups as numbers, in order of appearance. Without groups, each sample is its own."""
-    if listing.groups is None:
-        return np.arange(len(listing.parts))
-    numbers: dict[str, int] = {}
-    return np.array([numbers.setdefault(fold(group), len(numbers)) for group in listing.groups])
+    """Groups as numbers, in order of appearance. A part without a group is its own."""
+    numbers: dict[str | int, int] = {}
+    keys = (fold(part.group) or row for row, part in enumerate(listing.parts))
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
 
 
 def read_entries(

@@ -25,7 +25,8 @@ PROTECTED = re.compile(r"^'(?=\s*[=+\-@])")  # the mark that keeps a spreadsheet
 # The columns of a predictions table, besides path and those of the classes.
 SCORES = {"uncertainty", "disagreement", "novelty", "model_id"}
 PREDICTED = SCORES | {"decision", "reason", "label", "p_fault", "error", "time"}
-PREDICTED |= {"spot_check", "spot_check_rate", "where_x", "where_y"}
+PREDICTED |= {"spot_check", "spot_check_rate", "where_x", "where_y", "digest", "folder"}
+VERDICT = "verdict"  # the column for inspectors
 
 Record = tuple[int, list[str], list[str]]  # its first line's number, its lines, and its cells
 
@@ -51,15 +52,26 @@ class Table:
             )
         return cells
 
+    def column_or_blank(self, name: str) -> list[str]:
+        return self.columns.get(name, [""] * len(self.places))
+
     def files(self, column: str = "path") -> list[Path]:
         """The files that a column names. Only `path` must be there, and filled."""
         folder = cache(_entries)
         cells = self.column("path", "") if column == "path" else filter(None, self.columns.get(column, ()))
-        # Predictions name files as the command was given them, from the working folder.
-        roots = [self.path.parent, Path()] if self.is_predictions else [self.path.parent]
+        # Predictions name files as the command was given them: from the working folder, or a table's.
+        usual = (
+            [self.path.parent, Path(), *self.path.resolve().parents]
+            if self.is_predictions
+            else [self.path.parent]
+        )
+        stated = self.columns.get("folder") if self.is_predictions and column == "path" else None
         files = []
-        for cell in cells:
-            name = cell.replace("\\", "/")
+        for row, cell in enumerate(cells):
+            name, roots = (
+                cell.replace("\\", "/"),
+                [Path(stated[row]), *usual] if stated and stated[row] else usual,
+            )
             paths = [root / one for root in roots for one in (PROTECTED.sub("", name), name)]
             path = next(filter(_exists, paths), None)
             if path is None:
@@ -77,12 +89,17 @@ class Table:
         decided = bool(decisions) and decisions <= {"pass", "review", "reject"}
         names = set(map(_as_written, self.columns))
         scored = any(name == "p_fault" or name.startswith("p_class_") for name in names)
-        return scored or decided + len(SCORES & names) > 1
+        return scored or "likelier_label" in names or decided + len(SCORES & names) > 1
 
     def is_guessed(self, column: str) -> bool:
         """Whether a model wrote this column, and not a person."""
-        name = _as_written(column)
-        return self.is_predictions and (name in PREDICTED or name.startswith("p_class_"))
+        return self.is_predictions and is_reserved(column) and _as_written(column) != VERDICT
+
+
+def is_reserved(column: str) -> bool:
+    """Whether this name has a meaning of its own in a table of predictions."""
+    name = _as_written(column)
+    return name in PREDICTED or name.startswith("p_class_") or name == VERDICT
 
 
 def _as_written(column: str) -> str:
@@ -119,10 +136,7 @@ def find_table(path: Path) -> Table | None:
 def joined(sheets: list[Table]) -> Table:
     """One table of all rows. A column that a sheet lacks is empty there."""
     names = {name: None for sheet in sheets for name in sheet.columns}
-    columns = {
-        name: [cell for sheet in sheets for cell in sheet.columns.get(name, [""] * len(sheet.places))]
-        for name in names
-    }
+    columns = {name: [cell for sheet in sheets for cell in sheet.column_or_blank(name)] for name in names}
     return Table(sheets[0].path, [place for sheet in sheets for place in sheet.places], columns)
 
 

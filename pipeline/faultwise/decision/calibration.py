@@ -21,9 +21,9 @@ def balancing_weights(labels: np.ndarray) -> np.ndarray:
     return weights / weights.sum()
 
 
-def class_shares(labels: np.ndarray, classes: int) -> np.ndarray:
+def class_shares(labels: np.ndarray, classes: int, weights: np.ndarray) -> np.ndarray:
     """A class that only selected parts have is rare, and not impossible."""
-    counts = np.maximum(np.bincount(labels, minlength=classes), 0.5)
+    counts = np.maximum(np.bincount(labels, weights, classes), 0.5 * weights.min())
     return counts / counts.sum()
 
 
@@ -34,32 +34,34 @@ class Calibration:
     prior: list[float]  # the classes' shares in training
 
     @classmethod
-    def fit(cls, logits: np.ndarray, labels: np.ndarray) -> "Calibration":
+    def fit(cls, logits: np.ndarray, labels: np.ndarray, weights: np.ndarray | None = None) -> "Calibration":
         """`logits` is kinds × samples × classes. A kind that would add next to nothing gets no weight."""
-        every = cls._fit_all(logits, labels)
+        weights = np.ones(len(labels)) if weights is None else weights
+        every = cls._fit_all(logits, labels, weights)
         shares = every.shares(logits)
         kept = shares >= min(NEGLIGIBLE, shares.max())
         if kept.all():
             return every
-        fewer, weights = cls.fit(logits[kept], labels), np.zeros(len(logits))
-        weights[kept] = fewer.weights
-        return replace(fewer, weights=weights.tolist())
+        fewer, padded = cls.fit(logits[kept], labels, weights), np.zeros(len(logits))
+        padded[kept] = fewer.weights
+        return replace(fewer, weights=padded.tolist())
 
     @classmethod
-    def _fit_all(cls, logits: np.ndarray, labels: np.ndarray) -> "Calibration":
+    def _fit_all(cls, logits: np.ndarray, labels: np.ndarray, weights: np.ndarray) -> "Calibration":
         from scipy.optimize import minimize  # slow to import, and prediction does without it
 
-        kinds, count, classes = logits.shape
+        kinds, _, classes = logits.shape
         centred = logits - logits.mean(-1, keepdims=True)
         spread = centred.std((1, 2)) + 1e-9
         inputs = centred / spread[:, None, None]
-        counts, shares = np.bincount(labels, minlength=classes), class_shares(labels, classes)
+        counts, shares = np.bincount(labels, minlength=classes), class_shares(labels, classes, weights)
         # Platt's targets: n samples of a class cannot prove more than (n + 1) / (n + 2). This bounds the
         # scale when the classes separate.
         doubt = 1 / (counts[labels, None] + 2)
         targets = np.where(np.eye(classes, dtype=bool)[labels], 1 - doubt, doubt / (classes - 1))
+        worth = weights[:, None] * weights.sum() / (weights @ weights)  # they add up to Kish's count
         ridge = np.repeat([WEIGHT_PENALTY, BIAS_PENALTY], [kinds, classes])
-        errors = np.array([1 - macro_auroc(one, labels)(np.ones(count)) for one in logits])
+        errors = np.array([1 - macro_auroc(one, labels)(weights) for one in logits])
         one_miss = 0.5 / counts[counts > 0].min()  # what a single sample of the rarest class can cost
         rivals = np.r_[errors <= RIVAL_FACTOR * errors.min() + one_miss, np.zeros(classes)]
         from_their_mean = np.diag(rivals) - np.outer(rivals, rivals) / rivals.sum()
@@ -68,9 +70,11 @@ class Calibration:
         def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
             combined = np.tensordot(values[:kinds], inputs, 1) + values[kinds:] + np.log(shares)
             log_p = log_softmax(combined, axis=1)
-            error = np.exp(log_p) - targets
+            error = worth * (np.exp(log_p) - targets)
             gradient = np.r_[np.tensordot(inputs, error, 2), error.sum(0)]
-            return values @ penalty @ values / 2 - (targets * log_p).sum(), gradient + penalty @ values
+            return values @ penalty @ values / 2 - (
+                worth * targets * log_p
+            ).sum(), gradient + penalty @ values
 
         # The best kind keeps a trace of weight, so that scores rank even where nothing was learned.
         bounds = [(1e-3 * (kind == errors.argmin()), np.inf) for kind in range(kinds)]

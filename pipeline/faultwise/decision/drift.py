@@ -57,11 +57,14 @@ class Indicators:
         labels: np.ndarray,
         groups: np.ndarray,
         has_good: bool,
+        weights: np.ndarray | None = None,
     ) -> "Indicators":
         """`about` gives each indicator's name, unit and scale."""
         populations = np.minimum(labels, 1) if has_good else labels
         parts = [populations == population for population in np.unique(populations)]
         worth = np.array([[effective_count(v, groups[rows]) for v in values[rows].T] for rows in parts])
+        weights = np.ones(len(labels)) if weights is None else weights
+        worth *= [[weights[rows].mean()] for rows in parts]
         sizes = np.bincount(groups)
         size = float(sizes @ sizes / len(groups))
         overall = np.array([effective_count(one, groups) for one in values.T])
@@ -73,7 +76,7 @@ class Indicators:
             scale,
             values.min(0) - margin,
             values.max(0) + margin,
-            np.array([values[rows].mean(0) for rows in parts]),
+            np.array([np.average(values[rows], 0, weights[rows]) for rows in parts]),
             np.array([values[rows].std(0, ddof=1) for rows in parts]) + 1e-6,
             worth,
             np.clip((len(groups) / overall - 1) / max(size - 1, 1e-9), 0, 1),

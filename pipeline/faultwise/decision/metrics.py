@@ -39,26 +39,30 @@ def measure(
     classes: Classes,
     policy: Policy,
     defect_rate: float | None = None,
+    weights: np.ndarray | None = None,
 ) -> dict[str, Any]:
     """Figures that the labels present allow. A label past the model's classes is a fault of a new kind.
 
     Figures that depend on the mix of parts are for `defect_rate` or, without it, for the mix as it is.
     """
     figures: dict[str, Any] = {"samples": len(labels)}
+    weights = np.ones(len(labels)) if weights is None else weights
     margins = verdicts.evidence - verdicts.evidence.mean(1, keepdims=True)
     recall, worth = {}, []
     for label, name in enumerate([*classes.names, NEW_FAULTS]):
         if (chosen := labels == label).any():
             new, guess = name is NEW_FAULTS, verdicts.label[chosen]
-            worth.append(effective_count(margins[chosen, 0 if new else label], groups[chosen]))
+            worth.append(
+                effective_count(margins[chosen, 0 if new else label], groups[chosen]) * weights[chosen].mean()
+            )
             right = (guess > 0) & classes.has_good if new else guess == label
-            recall[name] = proportion(right.mean(), worth[-1])
+            recall[name] = proportion(np.average(right, weights=weights[chosen]), worth[-1])
     if recall:
         mean = np.mean([figure["value"] for figure in recall.values()])
         figures["balanced_accuracy"] = proportion(mean, len(worth) ** 2 / np.sum(1 / np.array(worth)))
     if classes.has_good:
         mix = float(np.mean(labels > 0)) if defect_rate is None else defect_rate
-        return figures | _detection(verdicts, labels > 0, groups, policy, mix) | {"recall": recall}
+        return figures | _detection(verdicts, labels > 0, groups, weights, policy, mix) | {"recall": recall}
     for decision in ("review", "reject"):
         share = np.mean(verdicts.decision == decision)
         figures[f"{decision}_rate"] = proportion(share, effective_count(verdicts.uncertainty, groups))
@@ -70,7 +74,7 @@ def measure(
 
 
 def _detection(
-    verdicts: Verdicts, fault: np.ndarray, groups: np.ndarray, policy: Policy, mix: float
+    verdicts: Verdicts, fault: np.ndarray, groups: np.ndarray, weights: np.ndarray, policy: Policy, mix: float
 ) -> dict[str, Any]:
     prior = np.array(policy.prior)
     score = fault_score(verdicts.evidence, prior)
@@ -78,8 +82,8 @@ def _detection(
     sides = [(side, chosen) for side, chosen in enumerate((~fault, fault)) if chosen.any()]
     for decision, names in FATES.items():
         for side, chosen in sides:
-            share = np.mean(verdicts.decision[chosen] == decision)
-            worth = effective_count(score[chosen], groups[chosen])
+            share = np.average(verdicts.decision[chosen] == decision, weights=weights[chosen])
+            worth = effective_count(score[chosen], groups[chosen]) * weights[chosen].mean()
             figures[names[side]] = proportion(share, worth)
             limit = policy.limits.get(f"max_{names[side]}")
             if limit and (least := proportion(share, worth, ONE_SIDED)["low"]) > limit.rate:
@@ -87,18 +91,19 @@ def _detection(
         figures[f"{decision}_rate"] = mixture([((1 - mix, mix)[s], figures[names[s]]) for s, _ in sides])
     if fault.any() and not fault.all():
         # Probabilities are for the line, so they are judged on a sample weighted to the line's defect rate.
-        line = line_weights(fault, 1 - prior[0])
+        line = line_weights(fault, 1 - prior[0], weights)
         error, squared = calibration_error(verdicts.p_fault, fault), (verdicts.p_fault - fault) ** 2
-        figures["auroc"] = resampled(auroc(score, fault), groups)
-        precision, mixed = average_precision(score, fault), line_weights(fault, mix)
+        ranked = auroc(score, fault)
+        figures["auroc"] = resampled(lambda w: ranked(w * weights), groups)
+        precision, mixed = average_precision(score, fault), line_weights(fault, mix, weights)
         figures["average_precision"] = resampled(lambda w: precision(w * mixed), groups)
         figures["calibration_error"] = resampled(lambda w: error(w * line), groups)
         figures["brier_score"] = resampled(lambda w: np.average(squared, weights=w * line), groups)
     return figures
 
 
-def line_weights(fault: np.ndarray, defect_rate: float) -> np.ndarray:
-    return np.where(fault, defect_rate / fault.sum(), (1 - defect_rate) / (~fault).sum())
+def line_weights(fault: np.ndarray, defect_rate: float, weights: np.ndarray) -> np.ndarray:
+    return weights * np.where(fault, defect_rate / (weights @ fault), (1 - defect_rate) / (weights @ ~fault))
 
 
 def mixture(parts: list[tuple[float, Figure]]) -> Figure:

@@ -52,8 +52,10 @@ class Policy:
         has_good: bool,
         settings: Decision,
         margin: float = 1.0,
+        weights: np.ndarray | None = None,
     ) -> "Policy":
-        prior, confidence = class_shares(labels, evidence.shape[1]), settings.confidence
+        weights = np.ones(len(labels)) if weights is None else weights
+        prior, confidence = class_shares(labels, evidence.shape[1], weights), settings.confidence
         if not has_good:
             return cls(prior.tolist(), confidence, None, None)
         if settings.defect_rate is not None:
@@ -62,8 +64,10 @@ class Policy:
         # A limit that was asked for is kept by a stricter threshold. The default is widened instead, since
         # the strictest thresholds rest on a single defect and pass almost nothing.
         rate = settings.max_escape_rate * (1 if _is_asked("max_escape_rate", settings) else margin)
-        escapes = lower_limit(scores[fault], groups[fault], rate, confidence, margin)
-        rejects = lower_limit(-scores[~fault], groups[~fault], settings.max_false_reject_rate, confidence)
+        escapes = lower_limit(scores[fault], groups[fault], rate, confidence, margin, weights[fault])
+        rejects = lower_limit(
+            -scores[~fault], groups[~fault], settings.max_false_reject_rate, confidence, 1.0, weights[~fault]
+        )
         for key, limit in zip(LIMITED, (escapes, rejects), strict=True):
             _refuse_weaker(key, limit, settings)
         return cls(prior.tolist(), confidence, escapes, rejects)
@@ -143,8 +147,8 @@ def shortfall(limit: Limit, wanted: float, confidence: float, what: str) -> str:
     needed = count_needed(wanted / limit.margin, confidence)
     if limit.rate == wanted * limit.margin:
         return f"That is wider than {100 * wanted:g}%, because selected parts make the fair ones look easy."
-    beside = ", when others were selected" * (limit.margin > 1)
-    grouped = f", worth {limit.effective:.0f} since those of one group are alike"
+    beside = " beside the selected ones" * (limit.margin > 1)
+    grouped = f", worth {limit.effective:.0f} since they are grouped or were not drawn alike"
     grouped *= limit.effective < limit.count - 0.5
     return (
         f"A limit of {100 * wanted:g}% needs {needed} independent {what}{beside}, "

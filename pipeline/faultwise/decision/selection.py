@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from faultwise.decision.calibration import class_shares
+from faultwise.decision.policy import fault_score
 from faultwise.decision.thresholds import effective_count
 
 FALSE_ALARMS = 0.02  # share of fair additions that may be taken for selected ones
@@ -23,22 +25,39 @@ class TrainingSet:
     selected: np.ndarray
     group_digests: np.ndarray  # of the groups' names
     # Of the fair parts that were held out.
-    scores: np.ndarray
-    fault: np.ndarray
+    evidence: np.ndarray
+    labels: np.ndarray
     groups: np.ndarray
+    weights: np.ndarray
+    novelty: np.ndarray
+    doubted: np.ndarray
+    margin: float  # on the limit on escapes, for what selected parts have given away
+
+    @property
+    def scores(self) -> np.ndarray:
+        return self.scored(self.evidence)
+
+    def scored(self, evidence: np.ndarray) -> np.ndarray:
+        return fault_score(evidence, class_shares(self.labels, evidence.shape[1], self.weights))
 
 
 def as_numbers(digests: list[str]) -> np.ndarray:
     return np.array([int(digest[:DIGITS], 16) for digest in digests], np.int64)
 
 
-def selected(earlier: TrainingSet, scores: np.ndarray, fault: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """Which of the added parts, with these scores under the earlier model, were no fair draw."""
+def is_spot_check(digest: str, rate: float) -> bool:
+    """A random draw that depends on a part's values alone, so that every interface marks the same parts."""
+    return bool(digest) and int(digest[-DIGITS:], 16) < rate * 16**DIGITS
+
+
+def selected(earlier: TrainingSet, evidence: np.ndarray, fault: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Which of the added parts, with this evidence under the earlier model, were no fair draw."""
 
     def moved(faulty: bool, sign: int) -> bool:
-        old, new = earlier.fault == faulty, fault == faulty
+        old, new = (earlier.labels > 0) == faulty, fault == faulty
+        added = sign * earlier.scored(evidence[new]), groups[new], np.ones(new.sum())
         return lacks_low_scores(
-            sign * scores[new], groups[new], sign * earlier.scores[old], earlier.groups[old]
+            added, (sign * earlier.scores[old], earlier.groups[old], earlier.weights[old])
         )
 
     # Whoever picked the good parts by their score picked the defects so too, though few may be missing.
@@ -46,17 +65,15 @@ def selected(earlier: TrainingSet, scores: np.ndarray, fault: np.ndarray, groups
     return np.where(fault, picked or moved(True, 1), picked or moved(False, -1))
 
 
-def lacks_low_scores(
-    added: np.ndarray, groups: np.ndarray, held: np.ndarray, held_groups: np.ndarray
-) -> bool:
-    """Fisher's exact test of the shares below a few cuts, on effective counts."""
+def lacks_low_scores(added: tuple[np.ndarray, ...], held: tuple[np.ndarray, ...]) -> bool:
+    """Fisher's exact test of the shares below a few cuts. Each side is its scores, groups and weights."""
     from scipy.stats import fisher_exact
 
-    if not (len(added) and len(held)):
+    if not (len(added[0]) and len(held[0])):
         return False
-    samples = [(added, effective_count(added, groups)), (held, effective_count(held, held_groups))]
-    for cut in np.quantile(held, CUTS):
-        table = [np.round(worth * np.array([np.mean(s <= cut), np.mean(s > cut)])) for s, worth in samples]
+    sides = [(s, weights * effective_count(s, groups) / len(s)) for s, groups, weights in (added, held)]
+    for cut in np.quantile(held[0], CUTS, weights=held[2], method="inverted_cdf"):
+        table = np.round([[worth @ (s <= cut), worth @ (s > cut)] for s, worth in sides])
         if fisher_exact(table, "less").pvalue < FALSE_ALARMS / len(CUTS):
             return True
     return False

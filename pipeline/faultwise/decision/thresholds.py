@@ -19,21 +19,38 @@ class Limit:
 
 
 def lower_limit(
-    scores: np.ndarray, groups: np.ndarray, rate: float, confidence: float, margin: float = 1.0
+    scores: np.ndarray,
+    groups: np.ndarray,
+    rate: float,
+    confidence: float,
+    margin: float = 1.0,
+    weights: np.ndarray | None = None,
 ) -> Limit:
     """The highest threshold that keeps `rate` or, with too few scores, the lowest and the rate it keeps.
 
-    New samples are allowed to fall below a threshold `margin` times as often as these did.
+    New samples are allowed to fall below a threshold `margin` times as often as these did. `weights` are in
+    proportion to 1 / each sample's chance of being labelled, and are 1 for the least likely.
     """
-    effective = effective_count(scores, groups)
-    below = np.arange(math.ceil(effective))
-    # The share below the (k + 1)-th lowest of n scores is distributed as Beta(k + 1, n − k).
-    bounds = np.minimum(margin * special.betaincinv(below + 1, effective - below, confidence), 1)
-    allowed = max(0, int(np.sum(bounds <= rate)) - 1)
-    position = int(allowed * len(scores) / effective)
-    return Limit(
-        float(np.sort(scores)[position]), max(rate, float(bounds[0])), len(scores), effective, margin
-    )
+    order, alike = np.argsort(scores), len(scores) / effective_count(scores, groups)
+    each = (np.ones(len(scores)) if weights is None else weights[order]) / alike
+    bounds = np.minimum(margin * _shares_below(each, confidence, alike), 1)
+    position = max(0, int(np.cumprod(bounds <= rate).sum()) - 1)
+    threshold, worth = float(scores[order[position]]), float(each.sum())
+    return Limit(threshold, max(rate, float(bounds[0])), len(scores), worth, margin)
+
+
+def _shares_below(weights: np.ndarray, confidence: float, alike: float) -> np.ndarray:
+    """An upper bound on the share below each of the sorted samples.
+
+    With equal weights, that below the (k + 1)-th of n is distributed as Beta(k + 1, n − k): a ratio of gamma
+    variables. With unequal ones, each side is the gamma variable of the same mean and variance. The further 1
+    is a sample of the greatest weight, which may have been missed, as in Fay and Feuer's interval.
+    """
+    above, above_variance = (np.cumsum(terms[::-1])[::-1] for terms in (weights, alike * weights**2))
+    below, below_variance = 1 + above[0] - above, 1 + above_variance[0] - above_variance
+    share = special.betaincinv(below**2 / below_variance, above**2 / above_variance, confidence)
+    lower = share * below_variance / below
+    return lower / (lower + (1 - share) * above_variance / above)
 
 
 def count_needed(rate: float, confidence: float) -> int:

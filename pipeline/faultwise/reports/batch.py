@@ -24,6 +24,7 @@ class Batch:
     def rows(self, batches: Iterable[list[Scored]]) -> Iterator[Row]:
         for number, (row, part) in enumerate(self._judged(batches), 1):
             self.counts.update([row["decision"], "all", *["error"] * bool(row["error"])])
+            self.counts["spot_check"] += row["spot_check"] and row["decision"] == "pass"
             if (worst := self.worst.get(row["decision"])) is not None:
                 # Files that could not be judged come first, then the likeliest faults.
                 push = heapq.heappush if len(worst) < QUEUE else heapq.heappushpop

@@ -70,16 +70,17 @@ def scores(held_out: Assessment, policy: Policy) -> Figure:
     score, fault = fault_score(held_out.verdicts.evidence, np.array(policy.prior)), held_out.labels > 0
     figure = page(9, 3.6)
     left, right = figure.subplots(1, 2)
+    shares = 2 * line_weights(fault, 0.5, held_out.weights)  # of each part's own class
     edges = np.histogram_bin_edges(score, 30)
     for chosen, label, colour in ((~fault, "good", GOOD), (fault, "defect", FAULT)):
         left.stairs(
-            np.histogram(score[chosen], edges)[0] / chosen.sum() * 100, edges, color=colour, label=label
+            np.histogram(score, edges, weights=100 * shares * chosen)[0], edges, color=colour, label=label
         )
     left.axvspan(*policy.review_band, color=REVIEW, alpha=0.3, label="review")
     left.set(xlabel="← pass        fault score        reject →", ylabel="% of the class")
     left.legend()
-    ordered = fault[np.argsort(score)]
-    right.plot(100 * ordered.cumsum() / fault.sum(), 100 * (~ordered).cumsum() / (~fault).sum(), color=GREY)
+    order = np.argsort(score)
+    right.plot(*(100 * (shares * chosen)[order].cumsum() for chosen in (fault, ~fault)), color=GREY)
     here = [100 * held_out.figures[name]["value"] for name in ("escape_rate", "good_pass_rate")]
     right.plot(*here, "o", color=FAULT, label="this model's threshold")
     right.set(
@@ -94,7 +95,7 @@ def calibration(held_out: Assessment, policy: Policy) -> Figure:
     verdicts, labels = held_out.verdicts, held_out.labels
     if policy.escapes:
         stated, happened, event = verdicts.p_fault, labels > 0, "a fault"
-        weights = line_weights(happened, 1 - policy.prior[0])
+        weights = line_weights(happened, 1 - policy.prior[0], held_out.weights)
     else:
         stated, happened = verdicts.probabilities.max(1), verdicts.probabilities.argmax(1) == labels
         weights, event = np.ones(len(labels)), "the likeliest class"

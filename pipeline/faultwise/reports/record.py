@@ -7,10 +7,11 @@ from faultwise.config.sources import flatten, to_yaml
 from faultwise.dataset.samples import Samples
 from faultwise.model import Model
 from faultwise.reports import plots
-from faultwise.reports.training import DOUBT_COLUMNS, doubtful_labels, training_report
+from faultwise.reports.training import DOUBT_COLUMNS, doubtful_labels, model_report, training_report
 from faultwise.store.spreadsheet import csv_bytes
 from faultwise.store.tracking import Run
 from faultwise.workflow.earlier import TRAINING_PARTS
+from faultwise.workflow.evaluate import Assessment
 from faultwise.workflow.export import EXAMPLES, pack_examples
 from faultwise.workflow.train import Trained, versions
 
@@ -18,23 +19,34 @@ from faultwise.workflow.train import Trained, versions
 def attachments(trained: Trained) -> dict[str, bytes]:
     model, prepared, held_out = trained.model, trained.prepared, trained.held_out
     made = {
-        "config.yaml": to_yaml(prepared.config).encode(),
         EXAMPLES: pack_examples(model, prepared.samples),
         "augmentation.png": plots.augmentation(
             prepared.samples, prepared.augmentation, prepared.config.training.views_used
         ),
-        "calibration.png": plots.calibration(held_out, model.policy),
-        "confusion.png": plots.confusion(held_out, model.classes.names),
-    }
+    } | _of_limits(model, held_out)
     if trained.tuned:
         made["learning-curves.png"] = plots.learning_curves(
             trained.tuned.history.epochs, model.card.epoch_kept
         )
-    if model.policy.escapes:
-        made["scores.png"] = plots.scores(held_out, model.policy)
     doubtful = doubtful_labels(trained)
     made["doubtful-labels.csv"] = csv_bytes(DOUBT_COLUMNS, doubtful)
     return made | {"report.html": training_report(trained, made, doubtful)}
+
+
+def renewed(model: Model, held_out: Assessment) -> dict[str, bytes]:
+    """The attachments of a model whose limits have changed."""
+    if model.card.exported:
+        return model.attachments
+    made = model.attachments | _of_limits(model, held_out)
+    return made | {"report.html": model_report(model, made)}
+
+
+def _of_limits(model: Model, held_out: Assessment) -> dict[str, bytes]:
+    return {
+        "config.yaml": to_yaml(model.card.config).encode(),
+        "calibration.png": plots.calibration(held_out, model.policy),
+        "confusion.png": plots.confusion(held_out, model.classes.names),
+    } | ({"scores.png": plots.scores(held_out, model.policy)} if model.policy.escapes else {})
 
 
 def describe(run: Run, samples: Samples, config: Config) -> None:

@@ -1,12 +1,17 @@
 """The training report, for a quality engineer who knows no machine learning."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 
+from faultwise.dataset.part import Part
 from faultwise.dataset.splits import held_rows, holders
 from faultwise.decision.policy import fault_score
+from faultwise.decision.selection import DIGITS
+from faultwise.formats.logs import Span
+from faultwise.model import Model
 from faultwise.reports.heatmaps import heatmap
 from faultwise.reports.pages import render
 from faultwise.reports.wording import contribution_rows, figure_rows, measured, promises
@@ -14,7 +19,7 @@ from faultwise.workflow.explain import explain
 from faultwise.workflow.train import Trained
 
 GALLERY = 4
-DOUBT_COLUMNS = ["path", "label", "likelier_label", "p_label"]
+DOUBT_COLUMNS = ["path", "label", "likelier_label", "p_label", "digest", "folder"]
 
 
 def doubtful_labels(trained: Trained) -> list[dict[str, Any]]:
@@ -28,6 +33,8 @@ def doubtful_labels(trained: Trained) -> list[dict[str, Any]]:
             "label": samples.classes.names[held_out.labels[position]],
             "likelier_label": samples.classes.names[logits[position].argmax()],
             "p_label": float(given[position]),
+            "digest": samples.entries[rows[position]].digest[:DIGITS],
+            "folder": _home(samples.entries[rows[position]].part),
             "position": int(position),
         }
         for position in np.argsort(given)
@@ -50,9 +57,8 @@ def per_thousand(figures: dict[str, Any]) -> dict[str, dict[str, float]]:
 
 
 def training_report(trained: Trained, plots: dict[str, bytes], doubtful: list[dict[str, Any]]) -> bytes:
-    model, card, held_out = trained.model, trained.model.card, trained.held_out
-    figures, has_good = card.cross_validated, model.classes.has_good
-    if has_good:
+    model, held_out = trained.model, trained.held_out
+    if model.classes.has_good:
         likeliest = _as_in_training(trained).argmax(1)
         score = fault_score(held_out.verdicts.evidence, np.array(model.policy.prior))
         misses = [p for p in np.argsort(score) if held_out.labels[p] and not likeliest[p]]
@@ -63,22 +69,43 @@ def training_report(trained: Trained, plots: dict[str, bytes], doubtful: list[di
     listed = [
         [row["path"], row["label"], row["likelier_label"], f"{row['p_label']:.1%}"] for row in doubtful[:20]
     ]
+    parts = {
+        "misses": [_drawn(trained, position) for position in misses],
+        "doubted": [_drawn(trained, position) for position in doubted],
+        "doubtful": [["File", "Label", "Likelier", "Chance of its label"], *listed],
+        "doubtful_count": len(doubtful),
+    }
+    return model_report(model, plots, parts)
+
+
+def model_report(model: Model, plots: dict[str, bytes], parts: dict[str, Any] | None = None) -> bytes:
+    """Without `parts`, as for a model whose limits were changed, it shows none of the training set."""
+    card = model.card
     return render(
         "training.html",
         title=f"Model {model.model_id}",
         **promises(model),
         about=card,
-        origin=trained.prepared.samples.listing.origin,
         preparation=model.preparation.summary(),
-        defect_rate=1 - model.policy.prior[0] if has_good else None,
-        outcome=per_thousand(figures),
+        defect_rate=card.cross_validated.get("defect_rate"),
+        outcome=per_thousand(card.cross_validated),
         figures=figure_rows(measured(card)),
         contributions=contribution_rows(card),
         plots=plots,
-        misses=[_drawn(trained, position) for position in misses],
-        doubted=[_drawn(trained, position) for position in doubted],
-        doubtful=[["File", "Label", "Likelier", "Chance of its label"], *listed],
-        doubtful_count=len(doubtful),
+        parts=parts,
+    )
+
+
+def _home(part: Part) -> str:
+    """The folder from which a part's name leads to its file."""
+    file, name = part.source, Path(part.name)
+    if isinstance(file, Span):
+        file, name = file.path, Path(part.name.rpartition(" [")[0])
+    depth = len(name.parts)
+    return (
+        str(file.parents[depth - 1].resolve())
+        if isinstance(file, Path) and depth <= len(file.parents)
+        else ""
     )
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from faultwise.card import ModelCard
 from faultwise.decision.policy import LIMITED, Policy, shortfall
 from faultwise.model import Model
+from faultwise.workflow.limits import Cost
 
 FIGURES = {
     "auroc": ("AUROC", ".3f"),
@@ -89,3 +90,17 @@ def measured(card: ModelCard) -> dict[str, Any]:
 def contribution_rows(card: ModelCard) -> list[list[str]]:
     kinds = [[one.members, f"{one.share:.0%}", f"{one.auroc:.3f}"] for one in card.contributions]
     return [["Members", "Share of the evidence", "AUROC alone"], *kinds]
+
+
+def cost_rows(costs: list[Cost], model: Model) -> list[list[str]]:
+    def cells(cost: Cost) -> list[str]:
+        mark = " (this model)" * (cost.max_escape_rate == model.policy.limits["max_escape_rate"].rate)
+        limit = _rounded_up(cost.max_escape_rate) + mark
+        if cost.review_rate is None:
+            return [limit, "", "", f"This limit takes {cost.defects_to_state} more."]
+        halved = f"About {cost.defects_to_halve} more would halve the reviews."
+        more = halved if cost.defects_to_halve else "Only a better model can halve the reviews."
+        return [limit, f"{cost.good_pass_rate:.0%}", f"{1000 * cost.review_rate:.0f}", more]
+
+    reviews = f"Reviews in 1,000 parts with {1 - model.policy.prior[0]:.1%} defects"
+    return [["Limit on escapes", "Good parts that pass", reviews, "Labelled defects"], *map(cells, costs)]

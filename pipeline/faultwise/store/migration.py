@@ -42,12 +42,23 @@ def migrated(stored: Stored) -> Stored:
 
     kept = ("classes", "reading", "preparation", "network", "calibration", "novelty", "policy")
     nothing = dict.fromkeys(
-        ("digests", "selected", "group_digests", "scores", "fault", "groups"), np.empty(0, bool)
+        (
+            "digests",
+            "selected",
+            "group_digests",
+            "evidence",
+            "labels",
+            "groups",
+            "weights",
+            "novelty",
+            "doubted",
+        ),
+        np.empty(0, bool),
     )
     components = [
         *(Component(role, types[role], states[role]) for role in kept),
         Component("indicators", "indicators", states["vitals"] | {"harmless": HARMLESS}),
-        Component("learned", "training-set", nothing),
+        Component("learned", "training-set", nothing | {"margin": 1.0}),
         Component("member", "network", {"reads": "network", "shape": shape}),
         *members,
     ]

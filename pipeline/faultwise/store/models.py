@@ -63,6 +63,15 @@ def check_exportable(path: Path) -> None:
         )
 
 
+def check_same_training(path: Path, model: Model) -> None:
+    """New limits may replace the same model under other limits, and no other."""
+    folder.check_writable(path)
+    if (path / folder.MANIFEST).exists() and load_model(
+        path
+    ).ensemble.calibration != model.ensemble.calibration:
+        raise InputError(f"{path} holds another model, which new limits never replace. Choose another --out.")
+
+
 def _components(model: Model) -> list[Component]:
     names = {location: name for name, location in TYPES.items()}
     roles = {role: getattr(model, role) for role in ROLES} | {"calibration": model.ensemble.calibration}

@@ -5,18 +5,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from faultwise.dataset.verdicts import STORE, verdicts_of
 from faultwise.errors import InputError
 from faultwise.files import check_unlocked, dated_stem, digest_of, drafting, write_whole
 from faultwise.store.receipts import Receipt
 from faultwise.store.spreadsheet import write_csv
 from faultwise.tracker import Tracker
 
-VERDICTS = ".verdicts.csv"
 HEATMAP = re.compile(r"\d{5,}-(pass|review|reject)-.*\.png")
-
-
-def verdicts_of(table: Path) -> Path:
-    return table.with_name(table.stem + VERDICTS)
 
 
 class PredictionFiles:
@@ -61,7 +57,7 @@ class PredictionFiles:
         return (
             source.name.startswith(self.table.stem)
             and source.parent.resolve() == self.table.parent.resolve()
-            and (source.name.endswith(VERDICTS) or _is_predictions(source) or _is_batch_page(source))
+            and (source.name.endswith(STORE) or _is_predictions(source) or _is_batch_page(source))
         )
 
     def keep_heatmap(self, number: int, row: Mapping[str, Any], picture: bytes) -> None:

@@ -2,16 +2,14 @@
 
 import csv
 import io
-import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
-from faultwise.files import replacing
+from faultwise.files import FORMULA, replacing
 
-FORMULA = re.compile(r"(?!-?\d+(\.\d+)?$)\s*[=+\-@]")
 ENCODING = "utf-8-sig"  # without the byte order mark, Excel garbles names that are not Latin
 
 
@@ -36,7 +34,7 @@ def csv_bytes(columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> byte
 def write_rows(file: IO[str], columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
     writer = csv.writer(file)
     writer.writerow(columns)
-    writer.writerows([_as_text(row[column]) for column in columns] for row in rows)
+    writer.writerows([_as_text(row.get(column)) for column in columns] for row in rows)
 
 
 def _as_text(value: Any) -> Any:

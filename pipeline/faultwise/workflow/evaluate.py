@@ -22,6 +22,7 @@ from faultwise.tracker import Tracker
 class Assessment:
     verdicts: Verdicts
     labels: np.ndarray
+    weights: np.ndarray
     figures: dict[str, Any]
 
 
@@ -60,7 +61,12 @@ def assess(model: Model, listing: Listing, good: str | None, tracker: Tracker) -
     verdicts = model.decide([scores for row in rows if (scores := scored[row].scores)])
     figures = measure(verdicts, labels[rows], encode_groups(listing)[rows], model.classes, model.policy)
     figures |= {"model_id": model.model_id, "left_out": left_out, "new_labels": new}
-    return Assessment(verdicts, labels[rows], figures | {"training_parts": learned, "shared_groups": shared})
+    return Assessment(
+        verdicts,
+        labels[rows],
+        np.ones(len(rows)),
+        figures | {"training_parts": learned, "shared_groups": shared},
+    )
 
 
 def group_digests(listing: Listing) -> np.ndarray:

@@ -25,9 +25,10 @@ def with_tolerance(model: Model, samples: Samples, folds: list[Fold]) -> Model:
     if not model.policy.escapes:
         return model
     rate, learned = model.policy.escapes.rate, model.learned
-    defects = np.flatnonzero(learned.fault)[np.argsort(learned.scores[learned.fault])]
-    nearest = min(len(defects), max(TRIED, round(NEAREST * rate * len(defects))))
-    tried = defects[np.unique(np.linspace(0, nearest - 1, TRIED).astype(int))]
+    defects = np.flatnonzero(learned.labels)[np.argsort(learned.scores[learned.labels > 0])]
+    below = learned.weights[defects].cumsum() / learned.weights[defects].sum()
+    nearest = min(1, max(below[:TRIED][-1], NEAREST * rate))
+    tried = defects[np.unique(np.searchsorted(below, (np.arange(TRIED) + 0.5) / TRIED * nearest))]
     pairs = list(zip(held_rows(folds)[tried], holders(folds)[tried], strict=True))
 
     def keeps_limit(offset: float, log_gain: float) -> bool:
@@ -38,7 +39,7 @@ def with_tolerance(model: Model, samples: Samples, folds: list[Fold]) -> Model:
             return model.ensemble.evidence(batch, slice(pair[1], pair[1] + 1)).mean(0)[0]
 
         scores = fault_score(np.array(list(in_parallel(evidence, pairs))), np.array(model.policy.prior))
-        return bool(np.mean(scores < model.policy.review_band[0]) * nearest / len(defects) <= rate)
+        return bool(np.mean(scores < model.policy.review_band[0]) * nearest <= rate)
 
     harmless = [
         [_furthest(sign * OFFSETS, partial(keeps_limit, log_gain=0)) for sign in (-1, 1)],

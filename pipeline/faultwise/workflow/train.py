@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -12,14 +12,13 @@ import numpy as np
 
 from faultwise.card import Contribution, LeftOut, ModelCard
 from faultwise.config.schema import Config
-from faultwise.dataset.samples import Samples
+from faultwise.config.sources import stated
 from faultwise.dataset.splits import Fold, held_rows, split
 from faultwise.decision.advice import advise
 from faultwise.decision.calibration import Calibration
 from faultwise.decision.drift import Indicators
-from faultwise.decision.metrics import measure
 from faultwise.decision.novelty import Novelty
-from faultwise.decision.policy import SELECTION_MARGIN, Policy, check_supported, fault_score
+from faultwise.decision.policy import check_supported
 from faultwise.decision.selection import TrainingSet
 from faultwise.errors import InputError, some
 from faultwise.members.ensemble import Ensemble
@@ -34,6 +33,7 @@ from faultwise.store.models import identify
 from faultwise.tracker import Tracker
 from faultwise.workflow.additions import Additions, digests_of
 from faultwise.workflow.evaluate import Assessment, group_digests
+from faultwise.workflow.limits import set_limits
 from faultwise.workflow.tolerance import with_tolerance
 
 if TYPE_CHECKING:
@@ -51,14 +51,15 @@ class Trained:
     held_out: Assessment  # fold after fold
 
 
-def train(
-    samples: Samples, additions: Additions, config: Config, tracker: Tracker, checkpoint: Path | None = None
-) -> Trained:
-    classes = samples.classes
+def train(additions: Additions, config: Config, tracker: Tracker, checkpoint: Path | None = None) -> Trained:
+    samples, classes = additions.samples, additions.samples.classes
     folds = split(samples.labels, samples.groups, classes.names, config.ensemble.members, config.seed)
-    fair_folds = [fold.among(additions.fair) for fold in folds]
-    held = held_rows(fair_folds)
-    labels, groups = samples.labels[held], samples.groups[held]
+    # Every part teaches. Only those of a fair draw set weights, limits and figures.
+    fair = samples.weights > 0
+    fair_folds = [fold.among(fair) for fold in folds]
+    labels, groups, weights = (
+        one[held_rows(fair_folds)] for one in (samples.labels, samples.groups, samples.weights)
+    )
     check_supported(labels, classes, config.decision)
 
     prepared = PreparedSet(samples, fit_sensor(samples, config), config, tracker, checkpoint)
@@ -67,35 +68,27 @@ def train(
     fitted = fit_members(prepared, folds)
     tuned = next((one.tuned for one in fitted if one.tuned), None)
 
-    logits = np.stack([one.held_out[additions.fair[held_rows(folds)]] for one in fitted])
-    calibration = Calibration.fit(logits, labels)
-    ensemble, evidence = (
-        Ensemble.of([one.member for one in fitted], calibration),
-        calibration.evidence(logits),
-    )
-    margin = 1.0 if additions.fair.all() else SELECTION_MARGIN
-    policy = Policy.fit(evidence, labels, groups, classes.has_good, config.decision, margin)
-    policy = replace(policy, combine=config.ensemble.combine)
+    logits = np.stack([one.held_out[fair[held_rows(folds)]] for one in fitted])
+    calibration = Calibration.fit(logits, labels, weights)
+    ensemble = Ensemble.of([one.member for one in fitted], calibration)
+    needed = LOGITS in ensemble.reads or samples.settings.kind == "image"
+    network = _compiled(tuned, prepared) if needed else None
+    novelty, distances = _fit_novelty(prepared, network, samples.reference & fair, fair_folds)
 
-    network = (
-        _compiled(tuned, prepared) if LOGITS in ensemble.reads or samples.settings.kind == "image" else None
-    )
-    novelty, distances = _fit_novelty(prepared, network, samples.reference & additions.fair, fair_folds)
-    indicators = _fit_indicators(prepared, additions.fair)
-    doubts = np.array([one.doubt for one in prepared.plain])[held]
-    verdicts = policy.decide(evidence[None], novelty.judge(distances, doubts))
-    figures = measure(verdicts, labels, groups, classes, policy, 1 - policy.prior[0])
+    doubted = np.array([bool(one.doubt) for one in prepared.plain])[held_rows(fair_folds)]
+    parts = digests_of(samples), additions.selected, group_digests(samples.listing)
+    held = calibration.evidence(logits), labels, groups, weights, distances, doubted
+    learned = TrainingSet(*parts, *held, additions.margin)
+    policy, held_out = set_limits(learned, classes, novelty, config)
 
-    remembered = digests_of(samples), additions.selected, group_digests(samples.listing)
-    learned = TrainingSet(*remembered, fault_score(evidence, np.array(policy.prior)), labels > 0, groups)
-    card = _card(prepared, tuned, figures, _contributions(fitted, calibration, logits, labels), folds)
+    card = _card(
+        prepared, tuned, held_out.figures, _contributions(fitted, calibration, logits, learned), folds
+    )
     card.additions, card.int8 = additions.note, getattr(network, "int8", False)
-    model = Model(
-        classes, samples.settings, preparation, network, ensemble, novelty, indicators, policy, learned, card
-    )
-    model = with_tolerance(model, samples, fair_folds)
+    judging = preparation, network, ensemble, novelty, _fit_indicators(prepared, fair), policy
+    model = with_tolerance(Model(classes, samples.settings, *judging, learned, card), samples, fair_folds)
     model.model_id = identify(model)
-    return Trained(model, prepared, tuned, fair_folds, Assessment(verdicts, labels, figures))
+    return Trained(model, prepared, tuned, fair_folds, held_out)
 
 
 def fit_members(prepared: PreparedSet, folds: Sequence[Fold]) -> list[Fitted]:
@@ -138,15 +131,16 @@ def _fit_novelty(
 def _fit_indicators(prepared: PreparedSet, fair: np.ndarray) -> Indicators:
     samples, names = prepared.samples, prepared.augmentation.preparation.indicator_names()
     values = np.array([one.indicators for one in prepared.plain])[fair]
-    return Indicators.fit(names, values, samples.labels[fair], samples.groups[fair], samples.classes.has_good)
+    labels, groups, weights = (one[fair] for one in (samples.labels, samples.groups, samples.weights))
+    return Indicators.fit(names, values, labels, groups, samples.classes.has_good, weights)
 
 
 def _contributions(
-    fitted: list[Fitted], calibration: Calibration, logits: np.ndarray, labels: np.ndarray
+    fitted: list[Fitted], calibration: Calibration, logits: np.ndarray, learned: TrainingSet
 ) -> list[Contribution]:
     return [
         Contribution(
-            members=one.member.title, share=share, auroc=macro_auroc(own, labels)(np.ones(len(labels)))
+            members=one.member.title, share=share, auroc=macro_auroc(own, learned.labels)(learned.weights)
         )
         for one, share, own in zip(fitted, calibration.shares(logits), logits, strict=True)
     ]
@@ -165,6 +159,8 @@ def _card(
     return ModelCard(
         date=datetime.now().astimezone().replace(microsecond=0),
         config=config,
+        stated=stated(config),
+        origin=samples.listing.origin,
         versions=versions(),
         data_digest=samples.digest,
         simulated=samples.listing.simulated,

@@ -57,7 +57,7 @@ def trained(plates, tiny, **settings):
     config = configure(tiny, {"data.kind": "image"}, settings)
     frames, labels = plates(45)
     samples = load_samples(list_labelled(frames, config.data, labels), config.data, Tracker())
-    return stages.train(samples, examine(samples, [], config.decision, Tracker()), config, Tracker())
+    return stages.train(examine(samples, [], config.decision, Tracker()), config, Tracker())
 
 
 def test_the_same_seed_gives_the_same_model_also_from_disk_and_on_more_cores(plates, tiny, monkeypatch):
