@@ -1,9 +1,11 @@
 """Predictions as inspectors hand them back: with a `verdict` column, or with verdicts beside them."""
 
+import codecs
 import csv
 import io
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
@@ -11,7 +13,7 @@ from pathlib import Path
 from faultwise.dataset import tables
 from faultwise.dataset.part import Part
 from faultwise.errors import InputError
-from faultwise.files import FORMULA
+from faultwise.files import FORMULA, write_whole
 from faultwise.formats.logs import Span
 
 STORE = ".verdicts.csv"
@@ -57,10 +59,14 @@ def verdicts_of(table: Path) -> Path:
     return table.with_name(table.stem + STORE)
 
 
+def table_of(path: Path) -> Path:
+    """The table that stored verdicts belong to. Any other file is the table itself."""
+    return path.with_name(path.name.removesuffix(STORE) + ".csv") if path.name.endswith(STORE) else path
+
+
 def read_judged(path: Path) -> list[Judged]:
     """Every row of the table, in order. Given the stored verdicts' own file, it reads their table."""
-    if path.name.endswith(STORE):
-        path = path.with_name(path.name.removesuffix(STORE) + ".csv")
+    path = table_of(path)
     if not path.is_file():
         raise InputError(f"{path} does not exist. Give a table that `faultwise predict` wrote.")
     sheets = [table for table in tables.read_sheets(path).values() if table]
@@ -87,27 +93,39 @@ def read_judged(path: Path) -> list[Judged]:
 
 
 def stored_verdicts(table: Path) -> dict[Key, str]:
-    """Each part's last entry. An empty one takes a verdict back, and a line without its time was cut off."""
-    store = verdicts_of(table)
-    found = tables.find_table(store) if store.is_file() and store.stat().st_size else None
-    rows = zip(*(found.column_or_blank(name) for name in STORE_COLUMNS), strict=True) if found else ()
+    """Each part's last entry. An empty one takes a verdict back."""
     return {
         (tables.PROTECTED.sub("", path), digest): tables.PROTECTED.sub("", verdict)
-        for path, digest, verdict, time in rows
-        if time
+        for path, digest, verdict, _ in _entries(verdicts_of(table))
     }
 
 
 def store_verdict(table: Path, key: Key, verdict: str) -> None:
     """Appends it in one write, and returns once it is on the disk."""
+    store, header = verdicts_of(table), codecs.BOM_UTF8 + _lines([STORE_COLUMNS])
     cells = [f"'{cell}" if FORMULA.match(cell) else cell for cell in (*key, verdict)]
-    with verdicts_of(table).open("a", encoding="utf-8-sig", newline="") as file:
-        lines = io.StringIO()
-        rows = [[*cells, datetime.now().astimezone().isoformat(timespec="seconds")]]
-        csv.writer(lines).writerows(rows if file.tell() else [STORE_COLUMNS, *rows])
-        file.write(lines.getvalue())
+    line = _lines([[*cells, datetime.now().astimezone().isoformat(timespec="seconds")]])
+    earlier = store.read_bytes() if store.exists() else b""
+    if earlier and not (earlier.startswith(header) and earlier.endswith(b"\n")):
+        # It was cut off, or a spreadsheet saved it with a separator or an encoding of its own.
+        write_whole(store, header + _lines(_entries(store)) + line)
+        return
+    with store.open("ab") as file:
+        file.write(line if earlier else header + line)
         file.flush()
         os.fsync(file.fileno())
+
+
+def _entries(store: Path) -> list[tuple[str, ...]]:
+    """A line without its time was cut off."""
+    found = tables.find_table(store) if store.is_file() and store.stat().st_size else None
+    rows = zip(*(found.column_or_blank(name) for name in STORE_COLUMNS), strict=True) if found else ()
+    return [row for row in rows if row[-1]]
+
+
+def _lines(rows: Iterable[Iterable[str]]) -> bytes:
+    csv.writer(text := io.StringIO()).writerows(rows)
+    return text.getvalue().encode()
 
 
 def _span(file: Path, span: re.Match[str], columns: dict[str, str]) -> Span:

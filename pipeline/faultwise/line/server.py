@@ -4,7 +4,6 @@ import base64
 import ipaddress
 import re
 import shutil
-import socket
 import tempfile
 import threading
 from collections import deque
@@ -15,18 +14,16 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import uvicorn
 from fastapi import FastAPI, HTTPException, UploadFile
-from fastapi.responses import HTMLResponse, JSONResponse
+from fastapi.responses import HTMLResponse
 from python_multipart.multipart import parse_options_header
-from starlette.datastructures import Headers
-from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from faultwise.dataset.inputs import cut_logs
 from faultwise.dataset.part import Part
 from faultwise.decision.monitor import Monitor, Row, held
 from faultwise.errors import InputError
+from faultwise.line.listening import guard, listen, run
 from faultwise.model import Model
 from faultwise.reports.batch import drawn
 from faultwise.reports.pages import render
@@ -104,25 +101,6 @@ class SizeLimit:
             raise HTTPException(413, f"The upload exceeds {self.megabytes:g} MB. {advice}")
 
 
-class SameOrigin:
-    """Refuses what another site's page makes a browser post. Other clients send neither header."""
-
-    def __init__(self, app: ASGIApp) -> None:
-        self.app = app
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        answer = self.app
-        if scope.get("method") == "POST" and self._is_foreign(Headers(scope=scope)):
-            answer = JSONResponse({"detail": "Another site's page may not send parts to this server."}, 403)
-        await answer(scope, receive, send)
-
-    @staticmethod
-    def _is_foreign(headers: Headers) -> bool:
-        if site := headers.get("sec-fetch-site"):  # sent only over HTTPS and to loopback
-            return site not in ("same-origin", "none")
-        return "origin" in headers and headers["origin"].partition("://")[2] != headers.get("host")
-
-
 class WholeUpload:
     """Refuses a multipart body that ends early. The parser would drop its last file in silence."""
 
@@ -151,8 +129,7 @@ def create_app(model: Model, megabytes: float, hosts: list[str]) -> FastAPI:
     app, judge = FastAPI(title="faultwise", docs_url=None, redoc_url=None), Judge(model)
     app.add_middleware(SizeLimit, megabytes=megabytes)
     app.add_middleware(WholeUpload)
-    app.add_middleware(SameOrigin)
-    app.add_middleware(TrustedHostMiddleware, allowed_hosts=hosts)
+    guard(app, hosts)
 
     def page(rows: list[Row]) -> bytes:
         about = promises(model)
@@ -179,20 +156,13 @@ def create_app(model: Model, megabytes: float, hosts: list[str]) -> FastAPI:
 
 
 def serve(model: Model, host: str, port: int, megabytes: float, tracker: Tracker) -> None:
-    try:
-        listener = socket.create_server((host, port))
-    except OSError as error:
-        cause = str(error.strerror).partition(" (")[0]
-        raise InputError(f"Cannot listen on {host}:{port}: {cause}. Try another --host or --port.") from None
-    # Connections inherit this. Without it, each answer waits 40 ms for an acknowledgement.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    listener = listen(host, port, "--host or --port")
     address, port = listener.getsockname()
     local = ipaddress.ip_address(address).is_loopback
-    # A web page in a local browser can reach loopback under a name of its own.
     app = create_app(model, megabytes, [host, address, "localhost"] if local else ["*"])
     reach = "" if local else " Anyone who can reach this machine can use it, without a password."
     tracker.note(f"Model {model.model_id} is at http://{host}:{port}/{reach}\nCtrl-C stops the server.")
-    uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
+    run(app, listener)
 
 
 @contextmanager

@@ -1,0 +1,99 @@
+"""Which parts of a table an inspector sees, in what order, and what has been said of them."""
+
+import hashlib
+import random
+from pathlib import Path
+
+from faultwise.dataset.classes import GOOD_NAMES
+from faultwise.dataset.tables import VERDICT, fold
+from faultwise.dataset.verdicts import UNDECIDED, Judged, read_judged, store_verdict, verdicts_of
+from faultwise.errors import InputError
+
+CLASS_COLUMN = "p_class_"
+
+
+class Queue:
+    def __init__(self, table: Path) -> None:
+        self.table, self.stamp = table, _stamp(table)
+        rows = read_judged(table)
+        # Named by content, so that a page left open cannot judge another table's part in the same place.
+        self.parts = {hashlib.sha256(repr(one.key).encode()).hexdigest()[:16]: one for one in _ordered(rows)}
+        self.verdicts = {name: one.part.label for name, one in self.parts.items() if one.part.label}
+        self.classes = _classes(rows)
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether another program has written to the table or to its verdicts."""
+        return _stamp(self.table) != self.stamp
+
+    def give(self, part: str, verdict: str, replaces: str) -> str:
+        """Stores it, and returns it as its class is spelled. An empty verdict takes one back."""
+        one, verdict, present = self.parts[part], " ".join(verdict.split()), self.verdicts.get(part, "")
+        verdict = self.classes.get(fold(verdict), verdict)
+        if verdict and fold(verdict) in UNDECIDED:
+            raise InputError(f"“{verdict}” cannot be a class. Skip a part that you are unsure of.")
+        if fold(one[VERDICT]) not in UNDECIDED and fold(one[VERDICT]) != fold(verdict):
+            raise InputError(f"The verdict “{one[VERDICT]}” is typed in {self.table.name}. Change it there.")
+        if present not in ("", replaces, verdict):
+            raise InputError(
+                f"Another window gave this part the verdict “{present}”. Repeat yours to replace it."
+            )
+        store_verdict(self.table, one.key, verdict)
+        self.stamp = (self.stamp[0], _stamp(self.table)[1])
+        if verdict:
+            self.verdicts[part] = self.classes.setdefault(fold(verdict), verdict)
+        else:
+            self.verdicts.pop(part, None)
+        return verdict
+
+
+def opinion(one: Judged) -> str:
+    """What the model made of a part, for when the verdict has been given."""
+    if one["likelier_label"]:
+        return f"Its label was {one['label']}, and the model found {one['likelier_label']} likelier."
+    if one["error"]:
+        return "The model could not judge it."
+    if _passed(one):
+        return "The model passed it: this was a spot check."
+    did = "rejected it" if fold(one["decision"]) == "reject" else "sent it to review"
+    return f"The model {did}{f' ({why})' if (why := one['reason']) else ''}."
+
+
+def _ordered(rows: list[Judged]) -> list[Judged]:
+    """Rejects, then the likeliest faults. A passed spot check is as likely to stand anywhere."""
+
+    def urgency(one: Judged) -> tuple[bool, float]:
+        chance = one.number("p_fault")
+        return fold(one["decision"]) != "reject", -1 if chance is None else -chance
+
+    held = sorted((one for one in rows if not _passed(one)), key=urgency)
+    checks = [one for one in rows if _passed(one) and one.spot_check]
+    draw = random.Random(" ".join(one.digest for one in checks))  # the same order at every start
+    draw.shuffle(checks)
+    turns = [iter(held)] * len(held) + [iter(checks)] * len(checks)
+    draw.shuffle(turns)
+    return [next(turn) for turn in turns]
+
+
+def _passed(one: Judged) -> bool:
+    return fold(one["decision"]) == "pass"
+
+
+def _classes(rows: list[Judged]) -> dict[str, str]:
+    """By folded name: the model's, with the good one first, and then those that inspectors added."""
+    labels = {fold(name): name for name in {one[key] for one in rows for key in ("label", "likelier_label")}}
+    titles = [
+        title.removeprefix(CLASS_COLUMN) for title in rows[0].part.columns if title.startswith(CLASS_COLUMN)
+    ]
+    known = titles or sorted(labels.keys() - {""}, key=lambda name: (name not in GOOD_NAMES, name))
+    classes = {name: labels.get(name, name) for name in known}
+    if classes.keys() <= GOOD_NAMES:  # a model that has seen only good parts
+        classes = (classes or {"good": "good"}) | {"defect": "defect"}
+    for verdict in sorted({one.part.label for one in rows} - {""}):
+        classes.setdefault(fold(verdict), verdict)
+    return classes
+
+
+def _stamp(table: Path) -> tuple[object, ...]:
+    found = [path.stat() if path.exists() else None for path in (table, verdicts_of(table))]
+    return tuple(one and (one.st_mtime_ns, one.st_size) for one in found)
