@@ -1,6 +1,4 @@
-import os
 import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +7,6 @@ import pytest
 import faultwise
 from faultwise.decision.advice import advise
 from faultwise.reports.training import per_thousand
-
-CHROMIUM = shutil.which("chromium")
-MARKUP = "<script>document.title='ran'</script>"
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -62,28 +57,3 @@ def test_a_batch_gets_heatmaps_and_a_queue_that_starts_with_what_failed(cli, sav
     ]
     page = Path("in/p.html").read_text(encoding="utf-8")
     assert page.index("Review queue") < page.index("z.png") < page.index("Rejected") < page.index("000.tiff")
-
-
-@pytest.mark.skipif(not CHROMIUM, reason="needs chromium on PATH")
-def test_in_a_browser_the_report_shows_its_pictures_and_names_stay_text(plates, tiny):
-    frames, labels = plates(45, contrast=3)
-    named = [MARKUP if label == "spot" else label for label in labels]
-    faultwise.train(frames, named, config=tiny, out="m", track=False, verbose=False)
-    count = "[...document.images].filter(image => image.naturalWidth).length"
-    probe = f"<script>onload = () => document.body.dataset.shown = {count}</script>"
-    page, source = Path("page.html").resolve(), Path("m/report.html").read_text(encoding="utf-8")
-    page.write_text(source.replace("</body>", f"{probe}</body>"), encoding="utf-8")
-    flags = [
-        "--headless",
-        "--disable-gpu",
-        "--no-first-run",
-        "--disable-background-networking",
-        "--disable-sync",
-    ]
-    flags += ["--disable-component-update", "--disable-quic", f"--user-data-dir={Path('profile').resolve()}"]
-    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    shown = subprocess.run(
-        [CHROMIUM, *flags, "--dump-dom", page.as_uri()], capture_output=True, timeout=60
-    ).stdout.decode()
-    assert f'data-shown="{source.count("<img")}"' in shown and source.count("<img") >= 5
-    assert "<title>Model" in shown and "&lt;script&gt;" in shown

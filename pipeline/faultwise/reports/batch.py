@@ -1,34 +1,53 @@
 """One batch of predictions on its way out: counts, drift, heatmaps and a report."""
 
-import heapq
 import json
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import NamedTuple
 
 from faultwise.dataset.part import Part
 from faultwise.decision.drift import Drift
 from faultwise.decision.monitor import Monitor, Row, held
+from faultwise.errors import UnusableSample
 from faultwise.model import Model, Scored
+from faultwise.parallel import batched, in_parallel
+from faultwise.reports.heatmaps import LARGE, SMALL, Place, draw, explained
 from faultwise.reports.wording import promises
 
-QUEUE, GALLERY = 500, 8
+HEATMAPS = 8  # for each decision on the page, since one takes as long as a hundred plain pictures
+JOB_PARTS = 16  # that a thread draws at once
+
+
+class Entry(NamedTuple):
+    """What the page needs of a row, which is little enough to keep for every part."""
+
+    part: Part
+    label: str
+    p_fault: float
+    reason: str
+    error: str
+    spot_check: bool
+    place: Place | None
+
+
+Shown = tuple[Entry, tuple[str, bytes] | None, list[str]]  # with its picture and caption
 
 
 class Batch:
     def __init__(self, model: Model, keep_heatmap: Callable[[int, Row, bytes], None] | None = None) -> None:
         self.model, self.keep_heatmap, self.drift = model, keep_heatmap, Drift()
         self.counts = Counter[str]()
-        self.worst: dict[str, list[tuple[float, int, Row, Part]]] = {"review": [], "reject": []}
+        self.entries: dict[str, list[Entry]] = {"review": [], "reject": [], "pass": []}
 
     def rows(self, batches: Iterable[list[Scored]]) -> Iterator[Row]:
         for number, (row, part) in enumerate(self._judged(batches), 1):
             self.counts.update([row["decision"], "all", *["error"] * bool(row["error"])])
             self.counts["spot_check"] += row["spot_check"] and row["decision"] == "pass"
-            if (worst := self.worst.get(row["decision"])) is not None:
-                # Files that could not be judged come first, then the likeliest faults.
-                push = heapq.heappush if len(worst) < QUEUE else heapq.heappushpop
-                push(worst, (2 if row["error"] else row["p_fault"], -number, row, part))
+            facts = row["label"], row["p_fault"], row["reason"], row["error"], row["spot_check"]
+            self.entries[row["decision"]].append(Entry(part, *facts, _place(row)))
             if self.keep_heatmap and not row["error"]:
                 self.keep_heatmap(number, row, drawn(self.model, row, part))
             yield row
@@ -45,33 +64,52 @@ class Batch:
             rows = (held(row, self.drift) for line in waiting for row in json.loads(line))
             yield from zip(rows, parts, strict=True)
 
-    def report(self) -> bytes:
-        from faultwise.reports.pages import render
+    def report(self, file: Path) -> None:
+        """Pictures are drawn as the page is written, so that memory holds only a few."""
+        from faultwise.reports.pages import write
 
-        ranked = {
-            name: [entry[2:] for entry in sorted(heap, reverse=True)] for name, heap in self.worst.items()
-        }
-        judged = {name: [pair for pair in pairs if not pair[0]["error"]] for name, pairs in ranked.items()}
-        return render(
+        write(
+            file,
             "batch.html",
             title=f"{self.counts['all']} parts, judged by model {self.model.model_id}",
             **promises(self.model),
+            about=self.model.card,
+            date=datetime.now().astimezone(),
             counts=self.counts,
             drift=str(self.drift),
-            listed={name: [row for row, _ in pairs] for name, pairs in ranked.items()},
-            drawn={
-                name: [drawn(self.model, *pair) for pair in pairs[:GALLERY]] for name, pairs in judged.items()
-            },
+            heatmaps=HEATMAPS,
+            listed={decision: self._listed(decision) for decision in self.entries},
         )
+
+    def _listed(self, decision: str) -> Iterator[Shown]:
+        """Files that could not be judged come first, then the likeliest faults."""
+        ranked = sorted(self.entries[decision], key=lambda entry: -2 if entry.error else -entry.p_fault)
+        plain = len(ranked) if decision == "pass" else sum(bool(entry.error) for entry in ranked)
+        yield from ((entry, None, []) for entry in ranked[:plain])
+        yield from (self._shown(entry, heatmap=True) for entry in ranked[plain : plain + HEATMAPS])
+        jobs = batched(ranked[plain + HEATMAPS :], JOB_PARTS)
+        for done in in_parallel(lambda job: [self._shown(entry, heatmap=False) for entry in job], jobs):
+            yield from done
+
+    def _shown(self, entry: Entry, heatmap: bool) -> Shown:
+        model = self.model
+        try:
+            sample = model.read(entry.part)
+            picture = (
+                explained(model, sample, model.classes.names.index(entry.label), entry.place, SMALL)
+                if heatmap
+                else draw(model, sample, None, entry.place, SMALL)
+            )
+        except UnusableSample as error:
+            return entry, None, [f"No picture, since the file has changed after it was judged: {error}."]
+        return entry, picture.for_page(), picture.caption
 
 
 def drawn(model: Model, row: Row, part: Part) -> bytes:
     """A judged input with its heatmap, as PNG."""
-    model.in_torch()  # which names what is missing on a machine without torch
-    # matplotlib is slow to import, and most batches draw nothing.
-    from faultwise.reports.heatmaps import heatmap
-    from faultwise.workflow.explain import explain
+    label = model.classes.names.index(row["label"])
+    return explained(model, model.read(part), label, _place(row), LARGE).as_file()
 
-    sample = model.read(part)
-    explanation = explain(model, sample, model.classes.names.index(row["label"]))
-    return heatmap(sample, explanation, f"{row['path']}: {row['decision']}, looks most like {row['label']}")
+
+def _place(row: Row) -> Place | None:
+    return (row["where_x"], row["where_y"]) if isinstance(row.get("where_x"), int | float) else None

@@ -1,72 +1,125 @@
-"""Draws a sample with the evidence that was found in it."""
+"""Draws a sample with the evidence in it. Words go in a caption, which a page shows as text."""
 
+import io
 import textwrap
+from dataclasses import dataclass
 
+import cv2
 import numpy as np
-from matplotlib.colors import to_rgb
-from matplotlib.figure import Figure
+from PIL import Image, PngImagePlugin
 
 from faultwise.formats.frame import Frame
 from faultwise.formats.reading import Sample
 from faultwise.formats.recording import Recording
-from faultwise.reports.plots import FAULT, page, png
-from faultwise.workflow.explain import Explanation
+from faultwise.model import Model
+from faultwise.sensors.signal.preparation import SignalPreparation, _chosen
+from faultwise.store.predictions import MAKER
+from faultwise.workflow.explain import explain
 
 FAINT = 0.15  # evidence that fills the colour scale at least, so that nothing does not look like something
-CHANNELS, POINTS = 6, 2000
+SMALL, LARGE = 180, 400  # a picture has about as many pixels as a square with this side
+RED, RING, WHITE = (60, 30, 255), (255, 255, 0), (255, 255, 255)  # blue, green, red
+FONT, LINE, MARGIN = (cv2.FONT_HERSHEY_SIMPLEX, 0.4), 16, 24
+Place = tuple[float, float]  # x and y in the frame's pixels
 
 
-@png
-def heatmap(sample: Sample, explanation: Explanation, title: str) -> Figure:
-    heat = explanation.heat.clip(0) / max(explanation.heat.max(), FAINT)
-    lines = [title[-80:]]
-    if explanation.descriptor_share > 0.5:
-        lines += textwrap.wrap(
-            f"Descriptors carry {explanation.descriptor_share:.0%} of this decision, and red shows only the "
-            f"network's part. They rest most on: {'; '.join(explanation.descriptors)}.",
-            80,
+@dataclass(frozen=True)
+class Picture:
+    pixels: np.ndarray  # height × width × blue, green and red, or height × width in black and white
+    caption: list[str]
+    form: str  # that suits it: JPEG would smear a line drawing
+
+    def for_page(self) -> tuple[str, bytes]:
+        """The name of a format, and the picture in it."""
+        options = [cv2.IMWRITE_JPEG_QUALITY, 75, cv2.IMWRITE_JPEG_OPTIMIZE, 1]
+        if self.form == "png":
+            options = [cv2.IMWRITE_PNG_COMPRESSION, 4, cv2.IMWRITE_PNG_BILEVEL, int(self.pixels.ndim == 2)]
+        return self.form, cv2.imencode(f".{self.form}", self.pixels, options)[1].tobytes()
+
+    def as_file(self) -> bytes:
+        """A PNG that stands alone, with what OpenCV's font can write of the caption."""
+        width = max(self.pixels.shape[1], LARGE)
+        plain = [text.encode("ascii", "ignore").decode() for text in self.caption]
+        lines = [line for text in plain for line in textwrap.wrap(text, width // 7)]
+        margins = 0, LINE * len(lines) + 6, 0, width - self.pixels.shape[1]
+        sheet = cv2.copyMakeBorder(self.pixels, *margins, cv2.BORDER_CONSTANT, value=WHITE)
+        for number, line in enumerate(lines, 1):
+            cv2.putText(sheet, line, (4, len(self.pixels) + LINE * number), *FONT, (0, 0, 0), 1, cv2.LINE_AA)
+        file, notes = io.BytesIO(), PngImagePlugin.PngInfo()
+        notes.add_text("Software", MAKER)
+        Image.fromarray(cv2.cvtColor(sheet, cv2.COLOR_BGR2RGB)).save(file, "png", pnginfo=notes)
+        return file.getvalue()
+
+
+def draw(model: Model, sample: Sample, heat: np.ndarray | None, place: Place | None, side: int) -> Picture:
+    """`heat` lies over the frame or along the recording, from 0 (like good parts) to 1 (clearly faulty)."""
+    heat = heat if heat is None else heat.clip(0, 1).astype(np.float32)
+    if isinstance(sample, Frame):
+        return _frame(sample, heat, place, side)
+    assert isinstance(model.preparation, SignalPreparation)
+    return _recording(sample, model.preparation, heat, side)
+
+
+def explained(
+    model: Model, sample: Sample, label: int, place: Place | None, side: int, fold: int | None = None
+) -> Picture:
+    """With the model's evidence. `label` and `fold` are those of `explain`."""
+    found = explain(model, sample, label, fold)
+    picture = draw(model, sample, found.heat / max(found.heat.max(), FAINT), place, side)
+    if found.descriptor_share > 0.5:
+        picture.caption.append(
+            f"Descriptors carry {found.descriptor_share:.0%} of this decision, and red shows only the "
+            f"network's part. They rest most on: {'; '.join(found.descriptors)}."
         )
-    top = 0.2 + 0.14 * len(lines)
-    figure = _on_frame(sample, heat, top) if isinstance(sample, Frame) else _on_recording(sample, heat, top)
-    figure.suptitle("\n".join(lines), x=0.01, ha="left", fontsize=8)
-    return figure
+    return picture
 
 
-def _on_frame(frame: Frame, heat: np.ndarray, top: float) -> Figure:
-    values = frame.values
-    tall = float(np.clip(2 * values.shape[0] / values.shape[1], 0.6, 2.4))
-    figure = page(5.4, top + 0.3 + tall, 0.1, 0.1, top, 0.52)
-    plain, marked = figure.subplots(1, 2)
-    if values.shape[2] == 3:
-        plain.imshow((values - values.min()) / (np.ptp(values) or 1))
+def _frame(frame: Frame, heat: np.ndarray | None, place: Place | None, side: int) -> Picture:
+    values = frame.repaired().values
+    height, width, colours = values.shape
+    # A browser enlarges a small frame for nothing, but a ring needs pixels.
+    zoom = min(side / np.sqrt(height * width), 3 * side / max(height, width), max(1, side / 60))
+    size = max(1, round(width * zoom)), max(1, round(height * zoom))
+    low, high = values.min(), values.max()
+    fitted = cv2.resize(values, size, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR)
+    levels = ((fitted - low) * (255 / (high - low or 1))).clip(0, 255).astype(np.uint8)
+    if colours == 3:
+        shown, grey = cv2.cvtColor(levels, cv2.COLOR_RGB2BGR), cv2.cvtColor(levels, cv2.COLOR_RGB2GRAY)
     else:
-        scale = figure.add_axes((0.41, 0.2 / figure.get_figheight(), 0.02, tall / figure.get_figheight()))
-        figure.colorbar(plain.imshow(values[..., 0], cmap="inferno"), scale, label=frame.unit)
-    marked.imshow(values.mean(2), cmap="gray")
-    marked.imshow(np.dstack([np.ones_like(heat), *[0 * heat] * 2, 0.65 * heat**2]))
-    for axes in (plain, marked):
-        axes.set_axis_off()
-    return figure
+        shown, grey = cv2.applyColorMap(levels, cv2.COLORMAP_INFERNO), levels
+    panels = [shown] if heat is None else [shown, _reddened(grey[..., None], cv2.resize(heat, size))]
+    if place:
+        centre = int((place[0] + 0.5) * zoom), int((place[1] + 0.5) * zoom)
+        for colour, thickness in (((0, 0, 0), 4), (RING, 2)):
+            cv2.circle(panels[-1], centre, max(8, min(size) // 8), colour, thickness, cv2.LINE_AA)
+    caption = [] if colours == 3 else [f"From {low:.5g} (dark) to {high:.5g} {frame.unit} (bright)."]
+    return Picture(np.concatenate(panels, 0 if width > 2 * height else 1), caption, "jpeg")
 
 
-def _on_recording(recording: Recording, heat: np.ndarray, top: float) -> Figure:
-    count = recording.values.shape[1]
-    shown, end = min(CHANNELS, len(recording.values)), count / (recording.rate_hz or 1)
-    starts = np.arange(0, count, 1 + count // POINTS)
-    figure = page(5.4, top + 0.9 + 0.6 * shown, left=1.2, top=top)
-    axes, labels = figure.subplots(), []  # one for all channels, since each takes as long as a whole plot
-    for row, (name, values) in enumerate(zip(recording.channels[:shown], recording.values, strict=False)):
-        # The extremes of each stretch, so that a spike is drawn however long the recording.
-        extremes = np.c_[np.minimum.reduceat(values, starts), np.maximum.reduceat(values, starts)].ravel()
-        low, high = extremes.min(), extremes.max()
-        heights = 0.85 * (extremes - (low + high) / 2) / (high - low or 1) - row
-        axes.plot(starts.repeat(2) * end / count, heights, color="black", linewidth=0.5)
-        labels.append(f"{name[:14]}\nmax {high:.5g}\nmin {low:.5g}")
-    shade = np.dstack([*np.outer(to_rgb(FAULT), np.ones(len(starts))), 0.7 * heat[starts] ** 2])
-    axes.imshow(shade, aspect="auto", extent=(0, end, 0.5 - shown, 0.5), interpolation="nearest")
-    axes.set_yticks(-np.arange(shown), labels, fontsize=8)
-    more = (
-        f" (the first {shown} of {len(recording.values)} channels)" if len(recording.values) > shown else ""
-    )
-    axes.set_xlabel(("seconds" if recording.rate_hz else "samples") + more)
-    return figure
+def _recording(
+    recording: Recording, preparation: SignalPreparation, heat: np.ndarray | None, side: int
+) -> Picture:
+    values = _chosen(recording, preparation.names, preparation.unused)
+    (channels, count), width = values.shape, 2 * side - MARGIN
+    lane = max(LINE, side // max(2, channels), side // 10)
+    # The extremes of each stretch, so that a spike is drawn however long the recording.
+    starts = np.unique(np.arange(width) * count // width)
+    extremes = np.dstack([pick.reduceat(values, starts, 1) for pick in (np.minimum, np.maximum)])
+    across = MARGIN + starts.repeat(2) * (width - 1) / (count - 1)
+    pixels = np.full((lane * channels, 2 * side), 255, np.uint8)
+    caption = [f"{count / recording.rate_hz:.4g} seconds." if recording.rate_hz else f"{count} samples."]
+    for row, (name, trace) in enumerate(zip(preparation.names, extremes.reshape(channels, -1), strict=True)):
+        low, high = trace.min(), trace.max()
+        down = lane * (row + 0.5 - 0.8 * (trace - (low + high) / 2) / (high - low or 1))
+        cv2.polylines(pixels, [np.c_[across, down].round().astype(np.int32)], False, 0)
+        cv2.putText(pixels, str(row + 1), (1, lane * row + lane // 2 + 4), *FONT, 0)
+        caption.append(f"({row + 1}) {name}: {low:.5g} to {high:.5g}.")
+    if heat is None:
+        return Picture(cv2.threshold(pixels, 160, 255, cv2.THRESH_BINARY)[1], caption, "png")
+    along = cv2.resize(np.maximum.reduceat(heat.ravel(), starts * heat.size // count)[None], (width, 1))
+    return Picture(_reddened(pixels[..., None], np.pad(along, ((0, 0), (MARGIN, 0)))), caption, "png")
+
+
+def _reddened(pixels: np.ndarray, heat: np.ndarray) -> np.ndarray:
+    cover = 0.65 * heat[..., None] ** 2
+    return ((1 - cover) * pixels + cover * RED).astype(np.uint8)

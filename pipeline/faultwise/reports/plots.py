@@ -21,7 +21,7 @@ from faultwise.workflow.evaluate import Assessment
 P = ParamSpec("P")
 GOOD, FAULT, REVIEW, GREY = "#1b7fb5", "#d1495b", "#edae49", "#777777"
 STYLE: Any = {
-    "text.parse_math": False,  # class names stay text
+    "text.parse_math": False,  # names stay text
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,
@@ -124,9 +124,9 @@ def confusion(held_out: Assessment, names: list[str]) -> Figure:
     for row, column in np.argwhere(counts):
         colour = "white" if shares[row, column] > 0.6 else "black"
         axes.text(column, row, counts[row, column], ha="center", va="center", color=colour)
-    short = [name[:24] for name in names]
-    axes.set_xticks(range(len(names)), short, rotation=45, ha="right")
-    axes.set_yticks(range(len(names)), short)
+    numbers = [str(number + 1) for number in range(len(names))]  # the report gives their names
+    axes.set_xticks(range(len(names)), numbers)
+    axes.set_yticks(range(len(names)), numbers)
     axes.set(xlabel="looks most like", ylabel="true class")
     return figure
 
@@ -149,7 +149,7 @@ def augmentation(samples: Samples, applied: Augmentation, views: int) -> Figure:
     for (row, view), axes in np.ndenumerate(grid):
         axes.imshow(displayed(pictures[row, view], low, high), cmap="inferno", vmin=0, vmax=1)
         axes.set(xticks=[], yticks=[], title="" if row else f"view {view}" if view else "as given")
-        axes.set_ylabel("" if view else samples.classes.names[row][:16])
+        axes.set_ylabel("" if view else f"class {row + 1}")
     figure.suptitle("\n".join(caption), x=0.01, ha="left", fontsize=9)
     return figure
 

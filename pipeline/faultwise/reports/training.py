@@ -12,10 +12,9 @@ from faultwise.decision.policy import fault_score
 from faultwise.decision.selection import DIGITS
 from faultwise.formats.logs import Span
 from faultwise.model import Model
-from faultwise.reports.heatmaps import heatmap
+from faultwise.reports.heatmaps import LARGE, explained
 from faultwise.reports.pages import render
 from faultwise.reports.wording import contribution_rows, figure_rows, measured, promises
-from faultwise.workflow.explain import explain
 from faultwise.workflow.train import Trained
 
 GALLERY = 4
@@ -86,6 +85,7 @@ def model_report(model: Model, plots: dict[str, bytes], parts: dict[str, Any] | 
         title=f"Model {model.model_id}",
         **promises(model),
         about=card,
+        classes=model.classes.names,
         preparation=model.preparation.summary(),
         defect_rate=card.cross_validated.get("defect_rate"),
         outcome=per_thousand(card.cross_validated),
@@ -114,10 +114,16 @@ def _as_in_training(trained: Trained) -> np.ndarray:
     return trained.held_out.verdicts.evidence + np.log(trained.model.ensemble.calibration.prior)
 
 
-def _drawn(trained: Trained, position: int) -> bytes:
+def _drawn(trained: Trained, position: int) -> dict[str, Any]:
     samples = trained.prepared.samples
     row, fold = held_rows(trained.folds)[position], holders(trained.folds)[position]
     label, guess = samples.labels[row], int(_as_in_training(trained)[position].argmax())
     names = samples.classes.names
-    title = f"{samples.entries[row].name}: labelled {names[label]}, likelier {names[guess]}"
-    return heatmap(samples[row], explain(trained.model, samples[row], guess, fold), title)
+    picture = explained(trained.model, samples[row], guess, None, LARGE, fold)
+    return {
+        "name": samples.entries[row].name,
+        "label": names[label],
+        "likelier": names[guess],
+        "picture": picture.for_page(),
+        "caption": picture.caption,
+    }

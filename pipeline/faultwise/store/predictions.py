@@ -7,12 +7,13 @@ from typing import Any
 
 from faultwise.dataset.verdicts import STORE, verdicts_of
 from faultwise.errors import InputError
-from faultwise.files import check_unlocked, dated_stem, digest_of, drafting, write_whole
+from faultwise.files import check_unlocked, dated_stem, digest_of, drafting
 from faultwise.store.receipts import Receipt
 from faultwise.store.spreadsheet import write_csv
 from faultwise.tracker import Tracker
 
 HEATMAP = re.compile(r"\d{5,}-(pass|review|reject)-.*\.png")
+MAKER = "faultwise"  # written into each heatmap. Those of earlier releases name Matplotlib.
 
 
 class PredictionFiles:
@@ -53,7 +54,8 @@ class PredictionFiles:
         if not isinstance(source, Path):
             return False
         if self.heatmaps and HEATMAP.fullmatch(source.name):
-            return source.parent.resolve() == self.heatmaps.resolve() and b"Matplotlib" in _start(source)
+            made_here = re.search(b"Matplotlib|" + MAKER.encode(), _start(source))
+            return source.parent.resolve() == self.heatmaps.resolve() and bool(made_here)
         return (
             source.name.startswith(self.table.stem)
             and source.parent.resolve() == self.table.parent.resolve()
@@ -68,7 +70,7 @@ class PredictionFiles:
         self.drawn.add(name)
 
     def write(
-        self, columns: Sequence[str], rows: Iterable[Mapping[str, Any]], page: Callable[[], bytes]
+        self, columns: Sequence[str], rows: Iterable[Mapping[str, Any]], page: Callable[[Path], None]
     ) -> None:
         """The earlier files give way only once the new table is whole."""
         with drafting(self.table) as draft:
@@ -81,7 +83,7 @@ class PredictionFiles:
             except (InputError, PermissionError) as error:
                 kept = draft.rename(self.table.with_name(f"{dated_stem(self.table)}.new.csv"))
                 if self.report:
-                    write_whole(kept.with_suffix(".html"), page())
+                    page(kept.with_suffix(".html"))
                 cause = (
                     error if isinstance(error, InputError) else f"{self.table} is open in another program."
                 )
@@ -90,7 +92,10 @@ class PredictionFiles:
         try:
             self._remove_earlier_heatmaps()
             if self.report:
-                self.receipt.write(self.page, page())
+                with drafting(self.page) as draft:
+                    page(draft)
+                    self.receipt.digests[self.page.name] = digest_of(draft)
+                    draft.replace(self.page)
         finally:
             self.receipt.save()
 
