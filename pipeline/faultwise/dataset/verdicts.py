@@ -2,6 +2,7 @@
 
 import codecs
 import csv
+import errno
 import io
 import os
 import re
@@ -110,9 +111,11 @@ def store_verdict(table: Path, key: Key, verdict: str) -> None:
         # It was cut off, or a spreadsheet saved it with a separator or an encoding of its own.
         write_whole(store, header + _lines(_entries(store)) + line)
         return
-    with store.open("ab") as file:
-        file.write(line if earlier else header + line)
-        file.flush()
+    added = line if earlier else header + line
+    with store.open("ab", buffering=0) as file:
+        if file.write(added) < len(added):  # half a quote or half a letter would spoil the whole file
+            file.truncate(len(earlier))
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC), str(store))
         os.fsync(file.fileno())
 
 

@@ -2,11 +2,19 @@
 
 import hashlib
 import random
+from collections.abc import Iterable
 from pathlib import Path
 
 from faultwise.dataset.classes import GOOD_NAMES
 from faultwise.dataset.tables import VERDICT, fold
-from faultwise.dataset.verdicts import UNDECIDED, Judged, read_judged, store_verdict, verdicts_of
+from faultwise.dataset.verdicts import (
+    UNDECIDED,
+    Judged,
+    read_judged,
+    store_verdict,
+    stored_verdicts,
+    verdicts_of,
+)
 from faultwise.errors import InputError
 
 CLASS_COLUMN = "p_class_"
@@ -19,7 +27,7 @@ class Queue:
         # Named by content, so that a page left open cannot judge another table's part in the same place.
         self.parts = {hashlib.sha256(repr(one.key).encode()).hexdigest()[:16]: one for one in _ordered(rows)}
         self.verdicts = {name: one.part.label for name, one in self.parts.items() if one.part.label}
-        self.classes = _classes(rows)
+        self.classes = _classes(rows, stored_verdicts(table).values())
 
     @property
     def is_stale(self) -> bool:
@@ -79,7 +87,7 @@ def _passed(one: Judged) -> bool:
     return fold(one["decision"]) == "pass"
 
 
-def _classes(rows: list[Judged]) -> dict[str, str]:
+def _classes(rows: list[Judged], stored: Iterable[str]) -> dict[str, str]:
     """By folded name: the model's, with the good one first, and then those that inspectors added."""
     labels = {fold(name): name for name in {one[key] for one in rows for key in ("label", "likelier_label")}}
     titles = [
@@ -89,8 +97,10 @@ def _classes(rows: list[Judged]) -> dict[str, str]:
     classes = {name: labels.get(name, name) for name in known}
     if classes.keys() <= GOOD_NAMES:  # a model that has seen only good parts
         classes = (classes or {"good": "good"}) | {"defect": "defect"}
-    for verdict in sorted({one.part.label for one in rows} - {""}):
-        classes.setdefault(fold(verdict), verdict)
+    # In the order in which they were given, so that a class keeps its key after a restart.
+    for verdict in dict.fromkeys([*stored, *(one.part.label for one in rows)]):
+        if fold(verdict) not in UNDECIDED:
+            classes.setdefault(fold(verdict), verdict)
     return classes
 
 

@@ -80,4 +80,5 @@ def _traces(recording: Recording) -> dict[str, Any]:
         depths = ((high - drawn) / ((high - low) or 1) * HEIGHT).round().astype(int)
         traces.append({"name": f"{name}: {low:.5g} to {high:.5g}", "depths": depths.tolist()})
     length = f"{count / recording.rate_hz:.4g} seconds, " if recording.rate_hz else ""
-    return {"traces": traces, "height": HEIGHT, "caption": f"{length}{count} samples"}
+    several = f" in each of {len(traces)} channels" if len(traces) > 1 else ""  # some may be out of sight
+    return {"traces": traces, "height": HEIGHT, "caption": f"{length}{count} samples{several}"}
