@@ -37,9 +37,11 @@ limits: $(INSTALLED)
 	$(BIN)/faultwise limits "$(MODEL)" $(ARGS)
 
 compare: $(INSTALLED)
+	$(if $(and $(OLD),$(TEST)),,$(error Name the model in use and labelled parts: make compare OLD=MODEL TEST=DATA))
 	$(BIN)/faultwise compare "$(OLD)" "$(MODEL)" "$(TEST)" $(ARGS)
 
 promote: $(INSTALLED)
+	$(if $(ALIAS),,$(error Name the alias: make promote ALIAS=models:/welds@line))
 	$(BIN)/faultwise promote "$(MODEL)" "$(ALIAS)"
 
 ui: $(INSTALLED)

@@ -13,7 +13,20 @@ os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
-    from faultwise.api import Model, ablate, audit, evaluate, export, limits, load, train, tune
+    from faultwise.api import (
+        Model,
+        ablate,
+        audit,
+        compare,
+        evaluate,
+        export,
+        limits,
+        load,
+        promote,
+        review,
+        train,
+        tune,
+    )
 
 __version__ = "0.3.0"
 __all__ = [
@@ -22,10 +35,13 @@ __all__ = [
     "Model",
     "ablate",
     "audit",
+    "compare",
     "evaluate",
     "export",
     "limits",
     "load",
+    "promote",
+    "review",
     "train",
     "tune",
 ]

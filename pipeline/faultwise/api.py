@@ -17,10 +17,10 @@ from faultwise.decision.policy import LIMITED
 from faultwise.errors import InputError
 from faultwise.model import Model
 from faultwise.reports.terminal import Terminal
+from faultwise.store import registry
 from faultwise.store.background import BackgroundRun
 from faultwise.store.folder import check_writable
 from faultwise.store.models import check_exportable, check_same_training
-from faultwise.store.registry import load_uri
 from faultwise.store.tracking import Run
 from faultwise.tracker import Tracker
 from faultwise.workflow.cluster import connect
@@ -103,7 +103,9 @@ def train(
 
 def load(model: str | Path) -> Model:
     """Open a model folder, which uses no network, or a model in MLflow such as models:/name@alias."""
-    return load_uri(str(model)) if str(model).startswith(("models:/", "runs:/")) else Model.load(model)
+    return (
+        registry.load_uri(str(model)) if str(model).startswith(("models:/", "runs:/")) else Model.load(model)
+    )
 
 
 def export(model: Model | str | Path, out: str | Path, *, check: Any = None, verbose: bool = True) -> Model:
@@ -178,6 +180,88 @@ def evaluate(
     model = reading_as(model if isinstance(model, Model) else load(model), config, _good(good))
     listing = list_labelled(held_back_folder(data) or data, model.reading, labels, groups)
     return assess(model, listing, model.reading.good, Terminal() if verbose else Tracker()).figures
+
+
+def review(
+    table: str | Path, *, port: int | None = None, config: ConfigSource = None, verbose: bool = True
+) -> None:
+    """Serve the page on which an inspector gives verdicts on a table of predictions, until interrupted."""
+    from faultwise.line.review import serve
+
+    serve(Path(table), configure(config).data, port, Terminal() if verbose else Tracker())
+
+
+def compare(
+    old: Model | str | Path,
+    new: Model | str | Path,
+    data: Any,
+    labels: Sequence[Any] | None = None,
+    *,
+    groups: Sequence[Any] | None = None,
+    by: str | None = None,
+    good: Any = None,
+    config: ConfigSource = None,
+    out: str | Path | None = None,
+    tables: bool = False,
+    verbose: bool = True,
+) -> dict[str, Any]:
+    """Each figure of both models, with the change from old to new, on labelled parts that neither learned.
+
+    `by` names a column of the table, such as the fault type. With `out`, a page for sign-off is written
+    there. `tables` prints the figures as the command does.
+    """
+    from faultwise.reports.comparison import Comparison, check_page
+    from faultwise.workflow.compare import compare
+
+    if out is not None:
+        check_page(Path(out))
+    tracker, given = Terminal() if verbose else Tracker(), stated(config, _good(good))
+    old, new = (reading_as(one if isinstance(one, Model) else load(one), given) for one in (old, new))
+    listing = list_labelled(held_back_folder(data) or data, new.reading, labels, groups)
+    result = compare(old, new, listing, new.reading.good if "data.good" in given else None, by, tracker)
+    comparison = Comparison(old, new, listing.origin, by, result)
+    for sentence in (*comparison.broken_limits(), *comparison.cautions()):
+        tracker.note(sentence)
+    if tables:
+        comparison.print(Terminal())
+    if out is not None:
+        comparison.write_page(Path(out), tracker)
+        tracker.note(f"The page for sign-off is {out}.")
+    return result
+
+
+def promote(model: Model | str | Path, alias: str, *, verbose: bool = True) -> dict[str, Any]:
+    """Point an alias in MLflow, such as models:/welds@line, at the model.
+
+    The result names the model's `version`, and the one that it `replaced`. Promoting that one goes back.
+    """
+    from faultwise.reports.wording import promises
+
+    target, tracker = registry.parse_alias(alias), Terminal() if verbose else Tracker()
+    loaded = model if isinstance(model, Model) else load(model)
+    done = registry.promote(loaded, *target, lambda: _logged(loaded, tracker))
+    for sentence in promises(loaded)["withdrawn"]:
+        tracker.note(sentence)
+    state = "is now" if done["changed"] else "was already"
+    tracker.note(f"{alias} {state} model {loaded.model_id}, which is {done['version']}.")
+    if done["replaced"]:
+        words = " ".join(f'"{word}"' if " " in word else word for word in (done["replaced"], alias))
+        tracker.note(f"It replaced {done['replaced']}. To go back:\n  faultwise promote {words}")
+    if done["changed"]:
+        tracker.note("Programs that are already running keep their model until they are started again.")
+    return done
+
+
+def _logged(model: Model, tracker: Tracker) -> str:
+    """The id of a new run that holds the model."""
+    from faultwise.reports import record
+
+    with Run(model.card.name or model.model_id, tracker) as run:
+        record.figures(run, model)
+        record.files(run, model)
+    if not run.enabled:
+        raise InputError("The model could not be logged to MLflow, so nothing was promoted.")
+    return run.run_id
 
 
 def audit(

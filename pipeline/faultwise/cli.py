@@ -156,6 +156,18 @@ def predict(
 
 
 @command
+def review(
+    table: Annotated[Path, Argument(metavar="FILE.csv", help="Predictions, or a model's doubtful labels.")],
+    port: Annotated[int | None, Option(min=0, max=65535, help="0 takes any free one.")] = None,
+    pairs: SetOption = None,
+) -> None:
+    """Open a local page on which an inspector gives verdicts, for `train --reviewed`."""
+    from faultwise import api
+
+    api.review(table, port=port, config=_stated(None, pairs))
+
+
+@command
 def limits(
     model: ModelArgument,
     pairs: SetOption = None,
@@ -168,6 +180,44 @@ def limits(
     stated = api.limits(model, config=_stated(None, pairs), out=out, verbose=not as_json)
     if as_json:
         print(json.dumps(stated))
+
+
+@command
+def compare(
+    old: Annotated[str, Argument(metavar="OLD", help="The model in use: a folder, or models:/NAME@ALIAS.")],
+    new: Annotated[str, Argument(metavar="NEW", help="The model that would replace it.")],
+    data: DataArgument,
+    by: Annotated[
+        str | None, Option(metavar="COLUMN", help="Also for each fault type, variant or the like.")
+    ] = None,
+    out: Annotated[Path, Option(metavar="FILE.html", help="The page for sign-off.")] = Path("compare.html"),
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+    pairs: SetOption = None,
+    good: GoodOption = None,
+) -> int:
+    """Show how a new model differs from the old, on labelled parts that neither has learned."""
+    from faultwise import api
+
+    result = api.compare(
+        old, new, data, by=by, good=good, config=_stated(config, pairs), out=out, tables=not as_json
+    )
+    if as_json:
+        print(json.dumps(result, indent=2))
+    return _status(result["not_judged"], result["models"]["new"]["contradicted"])
+
+
+@command
+def promote(
+    model: ModelArgument,
+    alias: Annotated[
+        str, Argument(metavar="models:/NAME@ALIAS", help="The name by which the line loads it.")
+    ],
+) -> None:
+    """Point an alias in MLflow at a model, and record what it replaced."""
+    from faultwise import api
+
+    api.promote(model, alias)
 
 
 @command

@@ -1,14 +1,19 @@
-"""Models in MLflow: the way back from a URI, and what `mlflow.pyfunc` loads."""
+"""Models in MLflow: the way back from a URI, versions and aliases, and what `mlflow.pyfunc` loads."""
 
 import os
+import re
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import datetime
 from typing import Any
 
 from faultwise.errors import InputError
 from faultwise.model import Model
 from faultwise.store import runs
+
+# MLflow keeps `latest` and names such as `v2` for itself.
+ALIAS = re.compile(r"models:/([^/:@'\"]+)@(?!(?i:latest|v\d+)$)([A-Za-z0-9_-]+)")
 
 
 def load_uri(uri: str) -> Model:
@@ -27,6 +32,72 @@ def load_uri(uri: str) -> Model:
         except Exception as error:  # MLflow, its database and its HTTP client each have their own kinds
             raise InputError(f"MLflow cannot give {uri}: {runs.explain(error)}") from None
         return Model.load(found)
+
+
+def parse_alias(uri: str) -> tuple[str, str]:
+    if not (found := ALIAS.fullmatch(uri)):
+        raise InputError(
+            f"`{uri}` is no alias. Write it as models:/NAME@ALIAS, such as models:/welds@line. The alias may "
+            "hold letters, digits, - and _, and cannot be `latest` or a version such as `v2`."
+        )
+    return found[1], found[2]
+
+
+def promote(model: Model, name: str, alias: str, log: Callable[[], str]) -> dict[str, Any]:
+    """Points the alias at the model. If no run holds it yet, `log` makes one and gives its id."""
+    try:
+        client, experiment = runs.open_experiment()
+        version = _version(client, experiment, model, name, log)
+        before = client.get_registered_model(name).aliases.get(alias)
+        replaced = None if before is None else f"models:/{name}/{before}"
+        changed = str(before) != str(version.version)
+        if changed:
+            client.set_registered_model_alias(name, alias, version.version)
+            _record(client, version, alias, replaced)
+    except InputError:
+        raise
+    except Exception as error:  # MLflow, its database and its HTTP client each have their own kinds
+        raise InputError(f"MLflow cannot promote to models:/{name}@{alias}: {runs.explain(error)}") from None
+    return {
+        "model_id": model.model_id,
+        "version": f"models:/{name}/{version.version}",
+        "changed": changed,
+        "replaced": replaced if changed else None,
+    }
+
+
+def _version(client: Any, experiment: str, model: Model, name: str, log: Callable[[], str]) -> Any:
+    """The model's version under that name, which is registered once."""
+    tagged = f"tags.model_id = '{model.model_id}'"
+    run_ids = [run.info.run_id for run in client.search_runs([experiment], tagged)]
+    for version in client.search_model_versions(f"name = '{name}'"):
+        candidate = version.tags.get("model_id") == model.model_id or version.run_id in run_ids
+        if candidate and _holds(f"models:/{name}/{version.version}", model):
+            return version
+    run_id = next((one for one in run_ids if _holds(f"runs:/{one}/model", model)), None) or log()
+    if not client.search_registered_models(f"name = '{name}'"):
+        client.create_registered_model(name)
+    source = f"{client.get_run(run_id).info.artifact_uri}/model"
+    return client.create_model_version(name, source, run_id, {"model_id": model.model_id})
+
+
+def _holds(uri: str, model: Model) -> bool:
+    """An id is not enough: an export shares it, as does a copy with another share of spot checks."""
+    with suppress(InputError):  # a run may have ended before its files arrived
+        found = load_uri(uri)
+        return (found.model_id, found.about) == (model.model_id, model.about)
+    return False
+
+
+def _record(client: Any, version: Any, alias: str, replaced: str | None) -> None:
+    """The tags tell of the latest promotion, and the description of every one."""
+    now = datetime.now().astimezone().isoformat(timespec="seconds")
+    for key, value in {"promoted_to": alias, "promoted_at": now, "replaced": replaced or "nothing"}.items():
+        client.set_model_version_tag(version.name, version.version, key, value)
+    entry = f"{now}: became @{alias}, and replaced {replaced or 'nothing'}."
+    client.update_model_version(
+        version.name, version.version, f"{version.description or ''}\n\n{entry}".strip()
+    )
 
 
 @contextmanager

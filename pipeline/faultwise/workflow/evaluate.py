@@ -50,7 +50,7 @@ def assess(model: Model, listing: Listing, good: str | None, tracker: Tracker) -
         )
     rows, learned = usable[unseen], [listing.parts[row].name for row in usable[~unseen]]
     new = sorted({listing.parts[row].label for row in rows[labels[rows] == len(model.classes)]})
-    shared = _shared_groups(model, listing, rows)
+    shared = shared_groups(model, listing, rows)
     for listed, message in (
         (learned, f"Left out {len(learned)} parts that the model was trained on: {some(learned, 3)}."),
         (shared, f"Training had parts of the groups {some(shared)} too, which may flatter the figures."),
@@ -75,7 +75,7 @@ def group_digests(listing: Listing) -> np.ndarray:
     return as_numbers([digest(fold(group)) for group in named])
 
 
-def _shared_groups(model: Model, listing: Listing, rows: np.ndarray) -> list[str]:
+def shared_groups(model: Model, listing: Listing, rows: np.ndarray) -> list[str]:
     groups = group_digests(listing)
     if not (len(groups)):
         return []
