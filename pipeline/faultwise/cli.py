@@ -158,7 +158,7 @@ def predict(
 @command
 def review(
     table: Annotated[Path, Argument(metavar="FILE.csv", help="Predictions, or a model's doubtful labels.")],
-    port: Annotated[int | None, Option(min=0, max=65535, help="0 takes any free one.")] = None,
+    port: Annotated[int | None, Option(min=0, max=65535, help="By default any free one.")] = None,
     pairs: SetOption = None,
 ) -> None:
     """Open a local page on which an inspector gives verdicts, for `train --reviewed`."""

@@ -8,9 +8,12 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import faultwise
+from faultwise.config.schema import Data
 from faultwise.dataset.classes import Classes
+from faultwise.dataset.listing import list_labelled
 from faultwise.errors import UnusableSample
 from faultwise.model import Model
+from faultwise.workflow.evaluate import group_digests
 
 
 @pytest.fixture(scope="module")
@@ -104,6 +107,16 @@ def test_models_without_a_good_class_or_a_limit_are_compared(model, table):
     result = faultwise.compare(sorter, sorter, table, by="variant", out="page.html", tables=True)
     assert result["auroc"]["old"] == pytest.approx(faultwise.evaluate(sorter, table)["auroc"]["value"])
     assert "escape_rate" not in result and result["auroc"]["low"] == result["auroc"]["high"] == 0
+
+
+def test_a_weaker_limit_and_groups_shared_with_training_are_told(model, table, capsys):
+    grouped = {"data.group_column": "variant"}
+    seen = group_digests(list_labelled(table, Data(group_column="variant")))[:1]
+    wider = replace(model.policy, escapes=replace(model.policy.escapes, rate=0.5))
+    new = replace(model, policy=wider, learned=replace(model.learned, group_digests=seen))
+    result = faultwise.compare(model, new, table, config=grouped, tables=True)
+    assert (result["groups"], result["shared_groups"]) == (2, ["B"])
+    assert "states a limit of 50.0% on defects that pass" in capsys.readouterr().out
 
 
 def test_the_page_replaces_only_its_own_unchanged_self(cli, saved, model, table):

@@ -1,6 +1,6 @@
 """Two models side by side, in the terminal and on a page for the person who signs off."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import groupby
@@ -49,6 +49,7 @@ class Comparison:
         """Plain sentences, each with its verdict on the new model."""
         rates = {key: self.result[key] for key in SUBJECTS if key in self.result}
         found = [(verdict(key, change), _sentence(key, change)) for key, change in rates.items()]
+        found += [("worse", sentence) for sentence in self._weaker_limits()]
         if change := self.result.get("auroc"):
             what = "defects from good parts" if self.new.classes.has_good else "the classes apart"
             how = verdict("auroc", change) or "neither clearly better nor clearly worse"
@@ -180,6 +181,18 @@ class Comparison:
         receipt = Receipt(page.with_name(f".{page.name}.receipt"), tracker)
         receipt.write(page, content)
         receipt.save()
+
+    def _weaker_limits(self) -> Iterator[str]:
+        """Few defects can hide a change that the models' own limits announce."""
+        before, after = (
+            {key: one.rate for key, one in model.policy.limits.items() if key not in model.card.contradicted}
+            for model in (self.old, self.new)
+        )
+        for key, rate in before.items():
+            parts, fate = SUBJECTS[key.removeprefix("max_")]
+            if round(after.get(key, 1), 3) > round(rate, 3):
+                limit = f"a limit of {after[key]:.1%}" if key in after else "no limit"
+                yield f"The new model states {limit} on {parts} that {fate}, where the old states {rate:.1%}."
 
     def _slices(self, key: str) -> dict[str, Any]:
         """Kinds of fault share all the good parts, so those parts' figures would only repeat."""
