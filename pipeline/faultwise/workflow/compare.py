@@ -92,8 +92,10 @@ class Trial:
             hits = among * happened(one)
             return lambda weights: (hits @ weights / (among @ weights)).mean()
 
-        step = 0.0 if self.same_model else 1 / (len(kinds) * among.sum(1).min())
-        return Pair(statistic(self.old), statistic(self.new), self._fewest_groups(kinds), step)
+        # Parts of a group tend to change together, so a step lies between one part and one group.
+        groups = self._fewest_groups(kinds)
+        step = 0.0 if self.same_model else 1 / (len(kinds) * np.sqrt(among.sum(1).min() * groups))
+        return Pair(statistic(self.old), statistic(self.new), groups, step)
 
     def _ranking(self, figure: Callable[..., Statistic], truth: np.ndarray, kinds: list[np.ndarray]) -> Pair:
         old, new = self.old.scores, self.new.scores
