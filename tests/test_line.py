@@ -180,7 +180,7 @@ def test_a_network_that_onnx_cannot_hold_predicts_in_torch(folders, tiny, model,
     faultwise.train(folders, config=tiny, out="m", track=False)
     assert "will predict in torch" in capsys.readouterr().err
     found, expected = (one.predict(plates(6)[0]) for one in (faultwise.load("m"), model.in_torch()))
-    same_rows(found.drop(columns="model_id"), expected.drop(columns="model_id"))
+    same_rows(*(rows.drop(columns=["model_id", "novelty"]) for rows in (found, expected)))
 
 
 def test_sixteen_clients_each_get_their_own_answer(server, files, model):

@@ -19,7 +19,7 @@ def print_training(model: Model, out: Path, terminal: Terminal) -> None:
     if card.config.training.l1:
         terminal.note(f"With the L1 penalty, {card.sparsity:.1%} of the members' weights are near zero.")
     if card.simulated:
-        terminal.note("The data is simulated: these figures say nothing card real parts.")
+        terminal.note("The data is simulated: these figures say nothing about real parts.")
     if card.left_out:
         terminal.note(f"{len(card.left_out)} files were left out. They are named above.")
     folder = f'"{out}"' if " " in str(out) else out
