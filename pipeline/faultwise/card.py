@@ -19,7 +19,7 @@ class LeftOut(BaseModel):
 class Contribution(BaseModel):
     members: str
     share: float  # of the evidence
-    auroc: float  # alone
+    auroc: float | None  # alone, if there are defects
 
 
 class ModelCard(BaseModel):

@@ -25,7 +25,7 @@ from faultwise.errors import DriftWarning, UnusableSample
 from faultwise.formats.logs import Span
 from faultwise.formats.reading import Sample, read
 from faultwise.members.ensemble import Ensemble
-from faultwise.members.network.outputs import PATCHES, Encoder, encoded
+from faultwise.members.network.outputs import Encoder, encoded
 from faultwise.parallel import batched, in_parallel
 from faultwise.sensors.interface import Preparation
 from faultwise.sensors.prepared import PICTURES, Prepared
@@ -139,7 +139,7 @@ class Model:
 
     def prepare(self, sample: Sample) -> Prepared:
         with np.errstate(all="ignore"):
-            prepared = self.preparation.prepare(sample, {PICTURES, "levels", *self.ensemble.reads})
+            prepared = self.preparation.prepare(sample, {PICTURES, *self.ensemble.reads})
         if not all((abs(array) < LARGEST).all() for array in prepared.arrays.values()):
             raise UnusableSample("its values are far outside the model's scale")
         return prepared
@@ -166,16 +166,9 @@ class Model:
         return scored
 
     def scores(self, batch: Sequence[Prepared]) -> list[Scores]:
-        batch = encoded(self.network, batch)
-        return [
-            Scores(
-                evidence,
-                self.novelty.score(one.arrays[PATCHES], one.arrays["levels"]),
-                one.indicators,
-                one.doubt,
-            )
-            for one, evidence in zip(batch, self.ensemble.evidence(batch).swapaxes(0, 1), strict=True)
-        ]
+        evidence, novelty = self.ensemble.judge(encoded(self.network, batch, self.ensemble.reads))
+        each = zip(evidence.swapaxes(0, 1), novelty.tolist(), batch, strict=True)
+        return [Scores(evidence, novelty, one.indicators, one.doubt) for evidence, novelty, one in each]
 
     def decide(self, scores: Sequence[Scores]) -> Verdicts:
         out_of_range = self.indicators.out_of_range(np.array([one.indicators for one in scores]))

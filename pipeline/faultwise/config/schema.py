@@ -66,7 +66,7 @@ class Network(Section):
     depth: Annotated[Annotated[int, Field(ge=0)] | Literal["all"], AnyCase] = 1  # blocks fine-tuned
     head: Annotated[Literal["spots", "plain"], AnyCase] = "spots"
     dropout: float = Field(default=0.3, ge=0, lt=1)
-    int8: bool = True  # for the members' convolutions in prediction, if their answers hold
+    int8: bool = True  # for the convolutions in prediction, if the scores hold
     pixels: int | None = Field(
         default=None, ge=32 * 32, le=2048 * 2048
     )  # working area; by default from the data
@@ -110,10 +110,15 @@ class Ensemble(Section):
     combine: Annotated[Literal["mean-logit", "mean-probability", "median", "vote"], AnyCase] = "mean-logit"
     draws: Annotated[Literal["auto", "none", "dropout", "laplace"], AnyCase] = "auto"
 
+    @property
+    def left_out(self) -> set[str]:
+        return {name.casefold() for name in self.without}
+
 
 class Decision(Section):
     max_escape_rate: float = Field(default=0.05, gt=0, lt=1)
     max_false_reject_rate: float = Field(default=0.05, gt=0, lt=1)
+    good_pass_rate: float = Field(default=0.9, gt=0, lt=1)  # while too few defects set a limit on escapes
     defect_rate: float | None = Field(default=None, gt=0, lt=1)
     confidence: float = Field(default=0.9, ge=0.5, lt=1)
     spot_check_rate: float = Field(default=0.1, ge=0, le=1)

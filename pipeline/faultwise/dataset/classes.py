@@ -10,6 +10,8 @@ from faultwise.dataset.tables import fold
 from faultwise.errors import InputError, some
 
 GOOD_NAMES = {"good", "ok", "normal", "healthy", "pass"}
+FAULT_NAMES = {"reject", "rejected", "fail", "bad", "ng", "nok", "defect", "defective", "fault", "faulty"}
+ANY_FAULT = "defect"  # the class of faults whose kind is not known
 MAX_CLASSES = 200
 
 
@@ -28,9 +30,15 @@ class Classes:
                 f"{origin} has {len(spellings)} different labels, and the limit is {MAX_CLASSES}. "
                 "Check that the label column holds classes."
             )
+        if len(spellings) < 2 and not ({fold(good)} if good else GOOD_NAMES) & spellings.keys():
+            found = f"only the class {labels[0]}" if labels else "nothing"
+            raise InputError(
+                f"{origin} holds {found}. Training needs good parts, or at least two kinds of fault."
+                + f" If these parts are good, say so: --good {some(spellings.values())}" * bool(labels)
+            )
         key = _good_key(spellings, good, origin)
-        order = sorted(spellings, key=lambda label: (label != key, label))
-        return cls([spellings[label] for label in order], key is not None)
+        names = [spellings[label] for label in sorted(spellings, key=lambda label: (label != key, label))]
+        return cls(names if len(names) > 1 else [*names, ANY_FAULT], key is not None)
 
     def encode(self, labels: Sequence[str]) -> np.ndarray:
         index = {fold(name): position for position, name in enumerate(self.names)}

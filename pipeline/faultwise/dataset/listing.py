@@ -13,9 +13,10 @@ import numpy as np
 
 from faultwise.config.schema import Data
 from faultwise.dataset import tables
+from faultwise.dataset.classes import FAULT_NAMES, GOOD_NAMES
 from faultwise.dataset.folders import LABEL_TABLE, LABEL_TABLES, TRAINING_FOLDERS, label_table, layout
 from faultwise.dataset.part import Part
-from faultwise.dataset.sifting import sift
+from faultwise.dataset.sifting import ANNOTATIONS, sift
 from faultwise.dataset.windows import Stretch, join_overlapping, labelled_windows, stretches_of, window_length
 from faultwise.errors import InputError, UnusableSample, some
 from faultwise.formats.logs import Span
@@ -217,16 +218,32 @@ def _from_folders(root: Path, settings: Data) -> Listing:
     files = list(classes)
     sorted_in = [file for file in files if len(classes[file]) > 1]
     if not sorted_in:
-        found = f"only loose files ({some(file.name for file in files)})" if files else "no samples"
-        raise InputError(
-            f"{root} holds {found}. Make one subfolder per class, such as good/ and crack/, "
-            f"or add a {LABEL_TABLE} with the columns path and label."
-        )
+        return _good_alone(root, files, others, settings)
     loose = [file for file in files if len(classes[file]) == 1]
     loose += [] if parts == [root] else sift(root, settings.kind, others, deep=False)
     notes = _not_used(loose, "in no class folder")
     notes += _not_used(others, "of other kinds, such as masks, annotations or documents")
     return Listing(str(root), [Part(str(file), file, classes[file][0]) for file in sorted_in], notes=notes)
+
+
+def _good_alone(root: Path, files: list[Path], others: list[Path], settings: Data) -> Listing:
+    """A plain folder holds good parts, unless its name or a file that may hold labels says otherwise."""
+    name, label = tables.fold(root.resolve().name), settings.good or "good"
+    labelled = [file.name for file in others if file.suffix.lower() in tables.SUFFIXES | ANNOTATIONS]
+    stated = name in GOOD_NAMES | {tables.fold(label)}
+    if not files or (not stated and (labelled or name in FAULT_NAMES or tables.fold(label) == "none")):
+        found = (
+            f"only loose files ({some([*labelled, *(file.name for file in files)])})"
+            if files
+            else "no samples"
+        )
+        raise InputError(
+            f"{root} holds {found}. Make one subfolder per class, such as good/ and crack/, "
+            f"or add a {LABEL_TABLE} with the columns path and label. Good parts alone go in a folder good/."
+        )
+    notes = [f"{root} has no class folders, so all its {len(files)} files are taken to be good parts."]
+    notes += _not_used(others, "of other kinds, such as masks, annotations or documents")
+    return Listing(str(root), [Part(str(file), file, label) for file in files], notes=notes)
 
 
 def _from_memory(items: list[Any], labels: Sequence[Any] | None, groups: Sequence[Any] | None) -> Listing:

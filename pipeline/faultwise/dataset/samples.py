@@ -86,6 +86,11 @@ class Samples:
         return (self.labels == 0) | (not self.classes.has_good)
 
     @property
+    def usual(self) -> np.ndarray:
+        """Those of them that were drawn fairly."""
+        return self.reference & (self.weights > 0)
+
+    @property
     def weights(self) -> np.ndarray:
         return np.array([entry.part.weight for entry in self.entries])
 
@@ -119,12 +124,6 @@ class Samples:
 
 
 def load_samples(listing: Listing, settings: Data, tracker: Tracker) -> Samples:
-    if len({fold(label) for label in listing.labels}) < 2:
-        found = f"only the class {listing.labels[0]}" if listing.labels else "nothing"
-        raise InputError(
-            f"{listing.origin} holds {found}. "
-            "Training needs at least two classes, such as good parts and one kind of defect."
-        )
     classes = Classes.of(listing.labels, settings.good, listing.origin)
     kind = settings.kind or infer_kind([part.source for part in listing.parts], settings)
     settings = settings.model_copy(update={"kind": kind, "window": listing.window})

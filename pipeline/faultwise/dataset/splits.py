@@ -33,6 +33,11 @@ def holders(folds: Sequence[Fold]) -> np.ndarray:
     return np.repeat(np.arange(len(folds)), [len(fold.held) for fold in folds])
 
 
+def is_learnable(groups: np.ndarray) -> bool:
+    """Whether a class with samples in these groups can be both learned and held out."""
+    return len(groups) >= MIN_SAMPLES and len(np.unique(groups)) >= MIN_GROUPS
+
+
 def split(labels: np.ndarray, groups: np.ndarray, names: list[str], members: int, seed: int) -> list[Fold]:
     """Stratified folds that keep groups whole. There are fewer than `members` if a class is scarce."""
     from sklearn.model_selection import StratifiedGroupKFold  # slow to import, and prediction does without it

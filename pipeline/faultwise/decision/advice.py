@@ -1,6 +1,10 @@
 """What to try next, from the gap between training and held-out accuracy."""
 
 WIDE_GAP, GOOD_ENOUGH = 0.07, 0.95
+FIRST_DEFECTS = (
+    "The model knows only what good parts look like. Inspect what does not pass and the spot checks with "
+    "`faultwise review`, and train again with --reviewed as defects turn up."
+)
 
 
 def advise(epochs: list[dict[str, float]], kept: int, whole: float, augmented: bool) -> str:

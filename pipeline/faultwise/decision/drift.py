@@ -28,7 +28,7 @@ class Drift:
             "That is enough to let defects pass, so parts that would pass go to review. "
             "Check the sensor and the process, or train again with recent parts."
             if self.harmful
-            else "A shift of that size let no more defects pass in training's trials, so the decisions stand."
+            else "No shift of that size was seen to let more defects pass, so the decisions stand."
         )
         return f"Drift: this batch differs from the training data ({some(self.moved, 3)}). {effect}"
 
@@ -62,6 +62,8 @@ class Indicators:
         """`about` gives each indicator's name, unit and scale."""
         populations = np.minimum(labels, 1) if has_good else labels
         parts = [populations == population for population in np.unique(populations)]
+        if has_good and np.count_nonzero(labels) < 2:  # nothing is known of faults
+            parts = [parts[0]] * 2
         worth = np.array([[effective_count(v, groups[rows]) for v in values[rows].T] for rows in parts])
         weights = np.ones(len(labels)) if weights is None else weights
         worth *= [[weights[rows].mean()] for rows in parts]

@@ -9,6 +9,7 @@ from scipy.special import entr, softmax
 
 from faultwise.config.schema import Decision
 from faultwise.dataset.classes import Classes
+from faultwise.dataset.splits import MIN_SAMPLES, is_learnable
 from faultwise.decision.calibration import class_shares
 from faultwise.decision.combining import combine
 from faultwise.decision.novelty import Outliers
@@ -39,9 +40,10 @@ class Verdicts:
 class Policy:
     prior: list[float]  # the classes' shares on the line
     confidence: float
-    escapes: Limit | None  # both limits are absent where every class is a fault
-    false_rejects: Limit | None  # on the negated score
+    escapes: Limit | None  # absent while there are too few defects
+    false_rejects: Limit | None  # on the negated score. Both are absent where every class is a fault.
     combine: str = "mean-logit"
+    passing: float = 0.0  # without a limit on escapes, the score below which parts pass
 
     @classmethod
     def fit(
@@ -58,6 +60,10 @@ class Policy:
         prior, confidence = class_shares(labels, evidence.shape[1], weights), settings.confidence
         if not has_good:
             return cls(prior.tolist(), confidence, None, None)
+        if not is_learnable(groups[labels > 0]):
+            return cls._from_good_parts(
+                evidence[labels == 0], groups[labels == 0], weights[labels == 0], settings
+            )
         if settings.defect_rate is not None:
             prior = np.r_[1 - settings.defect_rate, prior[1:] / prior[1:].sum() * settings.defect_rate]
         scores, fault = fault_score(evidence, prior), labels > 0
@@ -71,6 +77,20 @@ class Policy:
         for key, limit in zip(LIMITED, (escapes, rejects), strict=True):
             _refuse_weaker(key, limit, settings)
         return cls(prior.tolist(), confidence, escapes, rejects)
+
+    @classmethod
+    def _from_good_parts(
+        cls, evidence: np.ndarray, groups: np.ndarray, weights: np.ndarray, settings: Decision
+    ) -> "Policy":
+        faults, confidence = evidence.shape[1] - 1, settings.confidence
+        prior = np.r_[0.5, np.full(faults, 0.5 / faults)]
+        scores = fault_score(evidence, prior)
+        rejects = lower_limit(-scores, groups, settings.max_false_reject_rate, confidence, 1.0, weights)
+        _refuse_weaker("max_false_reject_rate", rejects, settings)
+        if "max_escape_rate" in settings.model_fields_set:
+            raise InputError(f"decision.max_escape_rate cannot be kept. {defects_needed(settings)}")
+        passing = np.quantile(scores, settings.good_pass_rate, weights=weights, method="inverted_cdf")
+        return cls(prior.tolist(), confidence, None, rejects, passing=float(np.nextafter(passing, np.inf)))
 
     @property
     def limits(self) -> dict[str, Limit]:
@@ -90,8 +110,10 @@ class Policy:
     @property
     def review_band(self) -> tuple[float, float]:
         """Limits are ceilings, not quotas: nothing is decided against the weight of the evidence."""
-        if not (self.escapes and self.false_rejects):
+        if not self.false_rejects:
             return -np.inf, np.inf
+        if not self.escapes:
+            return self.passing, max(-self.false_rejects.threshold, self.passing)
         return min(self.escapes.threshold, 0), max(-self.false_rejects.threshold, 0)
 
     def decide(self, members: np.ndarray, outliers: Outliers | None = None) -> Verdicts:
@@ -101,12 +123,14 @@ class Policy:
         each = softmax(members + log_prior, axis=-1)
         uncertainty = entr(probabilities).sum(-1)
         disagreement = np.clip(entr(each.mean(0)).sum(-1) - entr(each).sum(-1).mean(0), 0, uncertainty)
-        if self.escapes:
+        if self.false_rejects:
             score, p_fault = fault_score(evidence, np.array(self.prior)), probabilities[:, 1:].sum(1)
+            if not self.escapes:
+                label = np.where(score < self.passing, 0, 1 + evidence[:, 1:].argmax(1))
             passed, rejected = (score < self.review_band[0]) & (label == 0), score > self.review_band[1]
             doubt = np.select(
-                [p_fault >= 0.5, label > 0],
-                ["likely a fault, but not certain", "some signs of a fault"],
+                [np.full(len(label), not self.escapes), p_fault >= 0.5, label > 0],
+                ["unlike most good parts", "likely a fault, but not certain", "some signs of a fault"],
                 "not clearly enough good",
             )
         else:
@@ -115,7 +139,10 @@ class Policy:
             doubt = np.full(len(label), "the class is in doubt")
         if outliers:
             # A known defect is unlike the good parts too, so only an untrusted input undoes a rejection.
-            odd, untrusted = outliers.unusual & (~rejected | (not self.escapes)), outliers.untrusted != ""
+            odd, untrusted = (
+                outliers.unusual & (~rejected | (not self.false_rejects)),
+                outliers.untrusted != "",
+            )
             doubt = np.where(
                 untrusted, outliers.untrusted, np.where(odd, "novel: unlike the training data", doubt)
             )
@@ -136,10 +163,23 @@ def fault_score(evidence: np.ndarray, prior: np.ndarray) -> np.ndarray:
 def check_supported(labels: np.ndarray, classes: Classes, settings: Decision) -> None:
     """Refuse before training what even wholly independent samples could not give."""
     for key, chosen in zip(LIMITED, (labels > 0, labels == 0), strict=True) if classes.has_good else ():
-        if not chosen.any():
-            raise InputError(f"No {LIMITED[key]} are left that can set a limit. Add some, drawn at random.")
         each = np.arange(chosen.sum())
-        _refuse_weaker(key, lower_limit(each, each, getattr(settings, key), settings.confidence), settings)
+        if chosen.any():
+            _refuse_weaker(
+                key, lower_limit(each, each, getattr(settings, key), settings.confidence), settings
+            )
+        elif key == "max_false_reject_rate":
+            raise InputError("No good parts are left that can set a limit. Add some, drawn at random.")
+        elif key in settings.model_fields_set:
+            raise InputError(f"decision.{key} cannot be kept. {defects_needed(settings)}")
+
+
+def defects_needed(settings: Decision) -> str:
+    needed = count_needed(settings.max_escape_rate, settings.confidence)
+    return (
+        f"Only defects can show how many escape: a first, weak limit takes {MIN_SAMPLES} of them, drawn at "
+        f"random, and a limit of {100 * settings.max_escape_rate:g}% takes {needed}."
+    )
 
 
 def shortfall(limit: Limit, wanted: float, confidence: float, what: str) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from faultwise.decision.calibration import Calibration
 from faultwise.members.graph import Graph
 from faultwise.members.interface import EVERY_FOLD, Member
+from faultwise.members.network.outputs import PATCHES, STRIPS
 from faultwise.sensors.prepared import Prepared
 
 
@@ -18,19 +19,23 @@ class Ensemble:
 
     @classmethod
     def of(cls, members: Sequence[Member], calibration: Calibration) -> "Ensemble":
-        """Without the members that have no weight, which would only cost time and space."""
-        kept = [member for member, weight in zip(members, calibration.weights, strict=True) if weight]
-        return cls(kept, replace(calibration, weights=list(filter(None, calibration.weights))))
+        """Without the members that neither weigh nor watch, which would only cost time and space."""
+        kept = [pair for pair in zip(members, calibration.weights, strict=True) if pair[1] or pair[0].watches]
+        return cls([member for member, _ in kept], replace(calibration, weights=[w for _, w in kept]))
 
     @property
     def reads(self) -> set[str]:
         return {member.reads for member in self.members}
 
     def evidence(self, batch: Sequence[Prepared], folds: slice = EVERY_FOLD) -> np.ndarray:
-        """Outputs × parts × classes. A fold has several outputs only if a member gives several."""
+        return self.judge(batch, folds)[0]
+
+    def judge(self, batch: Sequence[Prepared], folds: slice = EVERY_FOLD) -> tuple[np.ndarray, np.ndarray]:
+        """Evidence as outputs × parts × classes, and novelty. A member may give a fold several outputs."""
         logits = self._logits(batch, folds)
         most = max(map(len, logits))
-        return self.calibration.evidence(np.stack([one.repeat(most // len(one), 0) for one in logits]))
+        evidence = self.calibration.evidence(np.stack([one.repeat(most // len(one), 0) for one in logits]))
+        return evidence, novelty_of(self.members, [one.mean(0) for one in logits])
 
     def graph(self, example: Prepared) -> bytes:
         """`evidence` in ONNX."""
@@ -42,10 +47,18 @@ class Ensemble:
                 weight,
             )
             for member, weight, n in zip(self.members, self.calibration.weights, counts, strict=True)
+            if weight
         ]
         output = graph("Sum", *terms, self.calibration.bias, output="evidence")
         return graph.written(output, [max(counts), "samples", len(self.calibration.bias)])
 
     def _logits(self, batch: Sequence[Prepared], folds: slice) -> list[np.ndarray]:
-        rows = {name: np.stack([one.arrays[name] for one in batch]) for name in self.reads}
+        listed = {name: [one.arrays[name] for one in batch] for name in self.reads}
+        rows = {name: each if name in (PATCHES, STRIPS) else np.stack(each) for name, each in listed.items()}
         return [member.logits(rows[member.reads], folds) for member in self.members]
+
+
+def novelty_of(members: Sequence[Member], logits: Sequence[np.ndarray]) -> np.ndarray:
+    """The highest score among the members that watch, from each member's parts × classes."""
+    scores = [one[:, -1] for member, one in zip(members, logits, strict=True) if member.watches]
+    return np.max(scores, 0) if scores else np.zeros(len(logits[0]))

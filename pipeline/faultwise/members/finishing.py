@@ -8,8 +8,8 @@ from faultwise.members.network.layers import Layers
 from faultwise.members.network.outputs import Encoder
 from faultwise.members.network.quantizing import in_eight_bits, logits_of
 from faultwise.members.network.runtime import CompiledNetwork
-from faultwise.members.prepared_set import PreparedSet
 from faultwise.parallel import in_parallel
+from faultwise.members.prepared_set import PreparedSet
 
 STRONGEST, CHECKED, WINDOWS = 12, 24, 4  # samples, and windows of each
 # How far rounding may move the logits of good parts and of defects, each in its own spread: thresholds lie
@@ -17,9 +17,10 @@ STRONGEST, CHECKED, WINDOWS = 12, 24, 4  # samples, and windows of each
 SHIFT, SCATTER = 0.15, 0.35
 
 
-def compiled(layers: Layers, prepared: PreparedSet) -> Encoder:
-    """In ONNX, so that prediction does not wait for torch."""
+def compiled(layers: Layers | None, prepared: PreparedSet) -> Encoder:
+    """In ONNX, so that prediction does not wait for torch. Without `layers`, the frozen trunk alone."""
     samples, features = prepared.samples, prepared.features
+    layers = layers or Layers(features.backbone, [], prepared.config.network.head, len(samples.classes))
 
     def pictures(row: int) -> np.ndarray:
         return prepared.augmentation.pictures(samples[row], row, [0])[0][:WINDOWS]
@@ -32,7 +33,7 @@ def compiled(layers: Layers, prepared: PreparedSet) -> Encoder:
     except InputError as error:
         prepared.tracker.note(f"{error} The model will predict in torch, which starts more slowly.")
         return layers
-    if not prepared.config.network.int8 or layers.backbone.whole:
+    if not prepared.config.network.int8 or layers.backbone.whole or not layers.members:
         return exact
     peaks = [abs(features.patches(row)).max() for row in range(len(samples))]
     strongest = list(map(pictures, np.argsort(peaks)[-STRONGEST:].tolist()))
@@ -44,7 +45,8 @@ def compiled(layers: Layers, prepared: PreparedSet) -> Encoder:
         )
         return exact
     rounded = CompiledNetwork(graph, **exact.layers)
-    rounded.in_torch, features.rounded = layers, rounded
+    rounded.in_torch = layers
+    features.add_rounded(rounded)
     return rounded
 
 

@@ -24,10 +24,11 @@ class Graph:
         return name
 
     def __call__(self, operator: str, *inputs: Any, **attributes: Any) -> str:
-        """Adds a node, and returns its output's name. An input is such a name, or a constant."""
+        """Adds a node, and returns its first output's name. An input is such a name, or a constant."""
         names = [one if isinstance(one, str) else self._constant(one) for one in inputs]
         output = attributes.pop("output", f"{operator}.{len(self.nodes)}")
-        self.nodes.append(self.onnx.helper.make_node(operator, names, [output], **attributes))
+        unread = [f"{output}.{number}" for number in range(1, attributes.pop("outputs", 1))]
+        self.nodes.append(self.onnx.helper.make_node(operator, names, [output, *unread], **attributes))
         return output
 
     def written(self, output: str, shape: list[int | str]) -> bytes:

@@ -1,9 +1,9 @@
-"""What every kind of member can do. A new kind is one file in `kinds/`, with one subclass of `Member`."""
+"""What every kind of member can do. A new kind is one file in `kinds/`, with a `Member` of that name."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from faultwise.members.network.training.loop import FineTuned
 
 EVERY_FOLD = slice(None)
+Rows = Any  # each part's array: stacked or, where their lengths may differ, in a list
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Member(ABC):
     """One model for each fold. Its fields are what is saved: arrays, and values that JSON can hold."""
 
     cost: ClassVar[int] = 0  # cheap kinds are fitted first
+    needs_defects: ClassVar[bool] = True
     reads: str  # an array of `Prepared`
 
     @classmethod
@@ -32,7 +34,7 @@ class Member(ABC):
         """A member for each array that this kind can learn from, if any. `before` are the cheaper kinds'."""
 
     @abstractmethod
-    def logits(self, rows: np.ndarray, folds: slice = EVERY_FOLD) -> np.ndarray:
+    def logits(self, rows: Rows, folds: slice = EVERY_FOLD) -> np.ndarray:
         """Folds × parts × classes, from each part's array."""
 
     @abstractmethod
@@ -46,6 +48,20 @@ class Member(ABC):
     @property
     def title(self) -> str:
         return self.kind if self.kind == self.reads else f"{self.kind} on {self.reads}"
+
+    @property
+    def prior(self) -> float:
+        """Its weight while no defect tells what it is worth."""
+        return 0.0
+
+    @property
+    def watches(self) -> bool:
+        """Whether it gives the novelty, for which it is kept even without a weight."""
+        return False
+
+    def heat(self, array: np.ndarray) -> np.ndarray | None:
+        """Its evidence at each patch, if it has places."""
+        return None
 
     def held_out(self, rows: np.ndarray, folds: Sequence[Fold]) -> np.ndarray:
         """Logits of the training set's rows, each from the model that did not learn it, fold after fold."""

@@ -10,6 +10,7 @@ import numpy as np
 from faultwise.config.schema import Config
 from faultwise.dataset.samples import Samples
 from faultwise.dataset.splits import Fold
+from faultwise.members.network.outputs import PATCHES, STRIPS, Encoder, strips
 from faultwise.parallel import batched, in_parallel
 from faultwise.sensors.interface import Augmentation
 from faultwise.sensors.prepared import Prepared
@@ -30,6 +31,7 @@ class PreparedSet:
     config: Config
     tracker: Tracker
     checkpoint: Path | None = None  # where a long fit may keep its state
+    network: Encoder | None = None  # as it will predict
 
     @cached_property
     def descriptors(self) -> dict[str, np.ndarray]:
@@ -58,6 +60,17 @@ class PreparedSet:
         from faultwise.members.network.training.features import Features  # torch takes seconds to import
 
         return Features.of(self.samples, self.augmentation, self.config, self.tracker)
+
+    @property
+    def patch_name(self) -> str:
+        """A recording's patches do without the network, which would cost it most of its time."""
+        seen = self.samples.settings.kind == "image" and "network" not in self.config.ensemble.left_out
+        return PATCHES if seen else STRIPS
+
+    def patches(self, row: int) -> np.ndarray:
+        if self.patch_name == STRIPS:
+            return strips(self.augmentation.pictures(self.samples[row], row, [0])[0])
+        return self.features.patches(row)
 
     @cached_property
     def _views(self) -> list[list[Prepared]]:

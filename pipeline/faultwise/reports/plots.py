@@ -69,17 +69,19 @@ def scores(held_out: Assessment, policy: Policy) -> Figure:
     """Where the thresholds lie, and what moving the pass threshold would trade."""
     score, fault = fault_score(held_out.verdicts.evidence, np.array(policy.prior)), held_out.labels > 0
     figure = page(9, 3.6)
-    left, right = figure.subplots(1, 2)
-    shares = 2 * line_weights(fault, 0.5, held_out.weights)  # of each part's own class
+    left, *others = figure.subplots(1, 1 + bool(policy.escapes), squeeze=False)[0]
+    shares = held_out.weights / np.bincount(fault, held_out.weights)[fault.astype(int)]  # of a part's own class
     edges = np.histogram_bin_edges(score, 30)
-    for chosen, label, colour in ((~fault, "good", GOOD), (fault, "defect", FAULT)):
+    for chosen, label, colour in ((~fault, "good", GOOD), (fault, "defect", FAULT))[: 1 + fault.any()]:
         left.stairs(
             np.histogram(score, edges, weights=100 * shares * chosen)[0], edges, color=colour, label=label
         )
     left.axvspan(*policy.review_band, color=REVIEW, alpha=0.3, label="review")
     left.set(xlabel="← pass        fault score        reject →", ylabel="% of the class")
     left.legend()
-    order = np.argsort(score)
+    if not others:
+        return figure
+    order, right = np.argsort(score), others[0]
     right.plot(*(100 * (shares * chosen)[order].cumsum() for chosen in (fault, ~fault)), color=GREY)
     here = [100 * held_out.figures[name]["value"] for name in ("escape_rate", "good_pass_rate")]
     right.plot(*here, "o", color=FAULT, label="this model's threshold")
@@ -93,7 +95,7 @@ def scores(held_out: Assessment, policy: Policy) -> Figure:
 @png
 def calibration(held_out: Assessment, policy: Policy) -> Figure:
     verdicts, labels = held_out.verdicts, held_out.labels
-    if policy.escapes:
+    if policy.false_rejects:
         stated, happened, event = verdicts.p_fault, labels > 0, "a fault"
         weights = line_weights(happened, 1 - policy.prior[0], held_out.weights)
     else:

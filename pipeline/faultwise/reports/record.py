@@ -42,11 +42,13 @@ def renewed(model: Model, held_out: Assessment) -> dict[str, bytes]:
 
 
 def _of_limits(model: Model, held_out: Assessment) -> dict[str, bytes]:
-    return {
-        "config.yaml": to_yaml(model.card.config).encode(),
-        "calibration.png": plots.calibration(held_out, model.policy),
-        "confusion.png": plots.confusion(held_out, model.classes.names),
-    } | ({"scores.png": plots.scores(held_out, model.policy)} if model.policy.escapes else {})
+    made = {"config.yaml": to_yaml(model.card.config).encode()}
+    if model.classes.has_good:
+        made["scores.png"] = plots.scores(held_out, model.policy)
+    if model.policy.escapes or not model.classes.has_good:
+        made["calibration.png"] = plots.calibration(held_out, model.policy)
+        made["confusion.png"] = plots.confusion(held_out, model.classes.names)
+    return made
 
 
 def describe(run: Run, samples: Samples, config: Config) -> None:

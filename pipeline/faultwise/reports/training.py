@@ -26,6 +26,8 @@ def doubtful_labels(trained: Trained) -> list[dict[str, Any]]:
     held_out, samples = trained.held_out, trained.prepared.samples
     logits, rows = _as_in_training(trained), held_rows(trained.folds)
     given = softmax(logits, axis=1)[np.arange(len(logits)), held_out.labels]
+    if samples.classes.has_good and not trained.model.policy.escapes:  # then only the oddest parts stand out
+        logits[:, 1:] -= trained.model.policy.review_band[1]
     return [
         {
             "path": samples.entries[rows[position]].name,
@@ -92,6 +94,7 @@ def model_report(model: Model, plots: dict[str, bytes], parts: dict[str, Any] | 
         figures=figure_rows(measured(card)),
         contributions=contribution_rows(card),
         plots=plots,
+        knows_escapes=bool(model.policy.escapes),
         parts=parts,
     )
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from faultwise.card import ModelCard
-from faultwise.decision.policy import LIMITED, Policy, shortfall
+from faultwise.decision.policy import LIMITED, Policy, defects_needed, shortfall
 from faultwise.model import Model
 from faultwise.workflow.limits import Cost
 
@@ -50,6 +50,13 @@ def limit_sentences(policy: Policy, card: ModelCard) -> list[str]:
             claim = f"at most {_rounded_up(limit.rate)} of {LIMITED[key]} {FATES[key]}."
             short = shortfall(limit, asked[key], policy.confidence, LIMITED[key]) * (limit.rate > asked[key])
             sentences.append(f"With {100 * policy.confidence:g}% confidence, {claim} {short}".strip())
+    if not policy.escapes:
+        return [
+            f"No limit on escapes is stated. {defects_needed(card.config.decision)}",
+            f"Parts pass if they score like the most usual {asked['good_pass_rate']:.0%} of the good parts.",
+            *sentences,
+            "p_fault ranks the parts, but is no probability yet.",
+        ]
     source = (
         "the training set's share; set decision.defect_rate" if asked["defect_rate"] is None else "as set"
     )
@@ -88,8 +95,11 @@ def measured(card: ModelCard) -> dict[str, Any]:
 
 
 def contribution_rows(card: ModelCard) -> list[list[str]]:
-    kinds = [[one.members, f"{one.share:.0%}", f"{one.auroc:.3f}"] for one in card.contributions]
-    return [["Members", "Share of the evidence", "AUROC alone"], *kinds]
+    kinds = [
+        [one.members, f"{one.share:.0%}", f"{one.auroc:.3f}" if one.auroc else ""]
+        for one in card.contributions
+    ]
+    return [["Members", "Share of the evidence", "AUROC alone" * any(kind[2] for kind in kinds)], *kinds]
 
 
 def cost_rows(costs: list[Cost], model: Model) -> list[list[str]]:

@@ -12,6 +12,7 @@ from faultwise.store.folder import VERSION, Component, Stored
 
 State = dict[str, Any]
 MEMBER_KINDS = {"forests": "trees", "linear": "linear"}
+VIEWS = [("patches", "farthest"), ("patches", "pooled"), ("levels", "whole")]
 HARMLESS = [[-0.3, 0.3], [-0.15, 0.15]]  # drift that these models were never tried on
 SIZE_SLACK = 4  # times the estimated sides of the training frames, which were not stored
 
@@ -31,11 +32,14 @@ def migrated(stored: Stored) -> Stored:
     if exported := states.get("evidence"):
         attachments[f"evidence-{stored.model_id}.onnx"] = exported["graph"]
 
-    states["novelty"] = {"far": 3.0} | states["novelty"]
+    novelty, classes = {"far": 3.0} | states["novelty"], len(states["classes"]["names"])
     if types["preparation"] == "image-preparation":
-        _image(states["preparation"], states["novelty"], members, about["config"]["network"]["pixels"])
+        _image(states["preparation"], novelty, members, about["config"]["network"]["pixels"])
     else:
         states["preparation"] |= {"unused": [], "worst_symptoms": []}
+    members += [_gaussian(novelty, number, classes) for number in range(len(VIEWS))]
+    states["novelty"] = {key: novelty[key] for key in ("scores", "limit", "far")}
+    states["calibration"]["weights"] = states["calibration"]["weights"] + [0.0] * len(VIEWS)
     network = states["network"] = _network(states["network"])
     folds = len(about["seeds"])
     shape = [folds, network["members"] // folds * network["posterior"], network["classes"]]
@@ -63,6 +67,14 @@ def migrated(stored: Stored) -> Stored:
         *members,
     ]
     return Stored(stored.model_id, components, about, attachments)
+
+
+def _gaussian(novelty: State, number: int, classes: int) -> Component:
+    """Novelty held three Gaussians of its own, which are now members without a weight."""
+    centre, scale, axes = (novelty[f"{number}.{key}"][None] for key in ("centre", "scale", "axes"))
+    state = {"centre": centre[None], "scale": scale[None], "axes": axes, "bend": 0.0, "classes": classes}
+    state |= {"median": float(novelty["centre"][number]), "spread": float(novelty["spread"][number])}
+    return Component("member", "gaussian", state | dict(zip(("reads", "view"), VIEWS[number], strict=True)))
 
 
 def _network(state: State) -> State:

@@ -33,7 +33,7 @@ def explain(model: Model, sample: Sample, label: int, fold: int | None = None) -
         abs(arrays[PICTURES]).mean(1),
         0.0,
     )  # without a network, the departure from the usual picture
-    if layers:
+    if layers and layers.members:  # type: ignore[attr-defined]
         each = model.card.config.ensemble.snapshots
         heads = folds if fold is None else slice(fold * each, (fold + 1) * each)
         maps, margin = layers.evidence_maps(arrays[PICTURES], target, heads)  # type: ignore[attr-defined]
@@ -45,6 +45,7 @@ def explain(model: Model, sample: Sample, label: int, fold: int | None = None) -
     for member, weight in zip(model.ensemble.members, model.ensemble.calibration.weights, strict=True):
         if member.reads == LOGITS:
             networks = weight * margin
+        if not weight or member.reads not in model.preparation.families:
             continue
         row = arrays[member.reads]
         names, groups = np.unique(

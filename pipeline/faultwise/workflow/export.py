@@ -68,8 +68,8 @@ def export(model: Model, check: Any) -> Exported:
 
 def run_evidence(runtime: Any, batch: Sequence[Prepared]) -> np.ndarray:
     names = [one.name for one in runtime.get_inputs()]
-    feed = {name: np.stack([one.arrays[name] for one in batch], int(name == LOGITS)) for name in names}
-    return runtime.run(None, feed)[0]
+    feeds = ({name: np.expand_dims(one.arrays[name], int(name == LOGITS)) for name in names} for one in batch)
+    return np.concatenate([runtime.run(None, feed)[0] for feed in feeds], 1)  # patches differ in number
 
 
 def pack_examples(model: Model, samples: Samples) -> bytes:

@@ -10,7 +10,7 @@ from faultwise.config.sources import ConfigSource, configure, stated
 from faultwise.dataset.classes import Classes
 from faultwise.decision.metrics import line_weights, measure
 from faultwise.decision.novelty import Novelty
-from faultwise.decision.policy import Policy, fault_score
+from faultwise.decision.policy import LIMITED, Policy, fault_score
 from faultwise.decision.selection import TrainingSet
 from faultwise.decision.thresholds import count_needed, lower_limit
 from faultwise.errors import InputError
@@ -19,7 +19,7 @@ from faultwise.store.models import identify
 from faultwise.workflow.evaluate import Assessment
 
 CHOICES = (0.01, 0.02, 0.03, 0.05, 0.1, 0.15, 0.2)
-CHANGEABLE = ("max_escape_rate", "max_false_reject_rate", "confidence", "defect_rate", "spot_check_rate")
+CHANGEABLE = (*LIMITED, "confidence", "defect_rate", "good_pass_rate", "spot_check_rate")
 MOST_DEFECTS = 100_000
 
 
@@ -44,7 +44,8 @@ def set_limits(
     verdicts = policy.decide(
         learned.evidence[None], novelty.judge(learned.novelty, np.where(learned.doubted, "?", ""))
     )
-    figures = measure(verdicts, *held[1:], classes, policy, 1 - policy.prior[0], learned.weights)
+    mix = 1 - policy.prior[0] if policy.escapes else None
+    figures = measure(verdicts, *held[1:], classes, policy, mix, learned.weights)
     return policy, Assessment(verdicts, learned.labels, learned.weights, figures)
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from faultwise.config.schema import Data
-from faultwise.dataset.classes import GOOD_NAMES, Classes
+from faultwise.dataset.classes import ANY_FAULT, FAULT_NAMES, GOOD_NAMES, Classes
 from faultwise.dataset.listing import Listing
 from faultwise.dataset.part import Part
 from faultwise.dataset.samples import Samples
@@ -18,8 +18,6 @@ from faultwise.dataset.verdicts import STORE, Judged, read_judged
 from faultwise.decision.sampling import design
 from faultwise.errors import InputError, some
 from faultwise.formats.logs import Span
-
-FAULT_NAMES = {"reject", "rejected", "fail", "bad", "ng", "nok", "defect", "defective", "fault", "faulty"}
 
 
 @dataclass(frozen=True)
@@ -162,13 +160,13 @@ def _as_classes(verdicts: Counter[str], listing: Listing, settings: Data, notes:
     faults = Counter(
         label for label in listing.labels if fold(label) != fold(classes.names[0]) or not classes.has_good
     )
-    commonest = faults.most_common(1)[0][0] if faults else "defect"
+    commonest = faults.most_common(1)[0][0] if faults else ANY_FAULT
     aliases = dict.fromkeys(FAULT_NAMES, commonest) if len(set(map(fold, faults))) <= 1 else {}
     aliases |= dict.fromkeys(GOOD_NAMES, classes.names[0]) if classes.has_good else {}
     for verdict, count in verdicts.items():
         counts[fold(verdict)] += count
     rare = [key for key, count in counts.items() if key not in aliases | known and count < MIN_SAMPLES]
-    if rare:
+    if rare := rare * bool(faults):  # the first defects of a line name its classes
         notes.append(
             f"Too few parts have the verdicts {some(rare)} to be classes. They count as {commonest}."
         )

@@ -18,12 +18,13 @@ TRIED = 16  # defects
 NEAREST = 4  # times the limit: the share of the defects, lowest scores first, that they are drawn from
 OFFSETS = np.array([0.01, 0.03, 0.1, 0.2, 0.4, 0.7, 1.0])  # spreads of the training values
 LOG_GAINS = np.array([0.03, 0.06, 0.1, 0.15, 0.22, 0.33, 0.5])
+ANY = 1e9  # without a limit on escapes, no drift can break it
 
 
 def with_tolerance(model: Model, samples: Samples, folds: list[Fold]) -> Model:
     """`folds` are those of the scores in `model.learned`."""
     if not model.policy.escapes:
-        return model
+        return replace(model, indicators=replace(model.indicators, harmless=[[-ANY, ANY]] * 2))
     rate, learned = model.policy.escapes.rate, model.learned
     defects = np.flatnonzero(learned.labels)[np.argsort(learned.scores[learned.labels > 0])]
     below = learned.weights[defects].cumsum() / learned.weights[defects].sum()
@@ -35,7 +36,7 @@ def with_tolerance(model: Model, samples: Samples, folds: list[Fold]) -> Model:
         def evidence(pair: tuple[int, int]) -> np.ndarray:
             """Only of the members that did not learn the defect."""
             shifted = model.preparation.shifted(samples[pair[0]], offset, np.exp(log_gain))
-            batch = encoded(model.network, [model.prepare(shifted)])
+            batch = encoded(model.network, [model.prepare(shifted)], model.ensemble.reads)
             return model.ensemble.evidence(batch, slice(pair[1], pair[1] + 1)).mean(0)[0]
 
         scores = fault_score(np.array(list(in_parallel(evidence, pairs))), np.array(model.policy.prior))

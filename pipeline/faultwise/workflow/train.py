@@ -13,18 +13,21 @@ import numpy as np
 from faultwise.card import Contribution, LeftOut, ModelCard
 from faultwise.config.schema import Config
 from faultwise.config.sources import stated
-from faultwise.dataset.splits import Fold, held_rows, split
-from faultwise.decision.advice import advise
+from faultwise.dataset.samples import Samples
+from faultwise.dataset.scarce import folds_of, knows_defects
+from faultwise.dataset.splits import Fold, held_rows, is_learnable
+from faultwise.decision.advice import FIRST_DEFECTS, advise
 from faultwise.decision.calibration import Calibration
 from faultwise.decision.drift import Indicators
 from faultwise.decision.novelty import Novelty
 from faultwise.decision.policy import check_supported
 from faultwise.decision.selection import TrainingSet
+from faultwise.decision.weighing import HeldOut, weigh
 from faultwise.errors import InputError, some
-from faultwise.members.ensemble import Ensemble
+from faultwise.members.ensemble import Ensemble, novelty_of
 from faultwise.members.interface import Fitted
 from faultwise.members.kinds import member_kinds
-from faultwise.members.network.outputs import LOGITS, Encoder, tiles
+from faultwise.members.network.outputs import LOGITS, PATCHES
 from faultwise.members.prepared_set import PreparedSet
 from faultwise.model import Model
 from faultwise.ranking import macro_auroc
@@ -53,7 +56,7 @@ class Trained:
 
 def train(additions: Additions, config: Config, tracker: Tracker, checkpoint: Path | None = None) -> Trained:
     samples, classes = additions.samples, additions.samples.classes
-    folds = split(samples.labels, samples.groups, classes.names, config.ensemble.members, config.seed)
+    folds = folds_of(samples, config.ensemble.members, config.seed)
     # Every part teaches. Only those of a fair draw set weights, limits and figures.
     fair = samples.weights > 0
     fair_folds = [fold.among(fair) for fold in folds]
@@ -67,13 +70,18 @@ def train(additions: Additions, config: Config, tracker: Tracker, checkpoint: Pa
     tracker.note(preparation.summary())
     fitted = fit_members(prepared, folds)
     tuned = next((one.tuned for one in fitted if one.tuned), None)
+    if not tuned and prepared.patch_name == PATCHES:
+        _compile(prepared, None)
 
-    logits = np.stack([one.held_out[fair[held_rows(folds)]] for one in fitted])
-    calibration = Calibration.fit(logits, labels, weights)
-    ensemble = Ensemble.of([one.member for one in fitted], calibration)
-    needed = LOGITS in ensemble.reads or samples.settings.kind == "image"
-    network = _compiled(tuned, prepared) if needed else None
-    novelty, distances = _fit_novelty(prepared, network, samples.reference & fair, fair_folds)
+    members, held_fair = [one.member for one in fitted], fair[held_rows(folds)]
+    calibration = calibrate(fitted, samples, folds)
+    logits, ensemble = (
+        np.stack([one.held_out[held_fair] for one in fitted]),
+        Ensemble.of(members, calibration),
+    )
+    network = prepared.network if {LOGITS, PATCHES} & ensemble.reads else None
+    distances = novelty_of(members, list(logits))
+    novelty = Novelty.fit(distances, samples.reference[held_rows(fair_folds)], knows_defects(samples))
 
     doubted = np.array([bool(one.doubt) for one in prepared.plain])[held_rows(fair_folds)]
     parts = digests_of(samples), additions.selected, group_digests(samples.listing)
@@ -92,40 +100,42 @@ def train(additions: Additions, config: Config, tracker: Tracker, checkpoint: Pa
 
 
 def fit_members(prepared: PreparedSet, folds: Sequence[Fold]) -> list[Fitted]:
-    kinds, without = member_kinds(), {name.casefold() for name in prepared.config.ensemble.without}
+    kinds, without = member_kinds(), prepared.config.ensemble.left_out
     if unknown := without - kinds.keys():
         raise InputError(
             f"ensemble.without: there is no kind {some(unknown)}. The kinds are {some(kinds, 20)}."
         )
     fitted: list[Fitted] = []
     for name, kind in kinds.items():
-        fitted += [] if name in without else list(kind.fit(prepared, folds, fitted))
-    if not fitted:
+        if name not in without and (knows_defects(prepared.samples) or not kind.needs_defects):
+            fitted += (new := list(kind.fit(prepared, folds, fitted)))
+            for tuned in filter(None, (one.tuned for one in new)):
+                _compile(prepared, tuned)  # now, so that later kinds see patches as prediction gives them
+    if not any(prepared.samples.classes.has_good or one.member.needs_defects for one in fitted):
         raise InputError("ensemble.without and ensemble.descriptors leave no member. Keep at least one kind.")
     return fitted
+
+
+def calibrate(fitted: Sequence[Fitted], samples: Samples, folds: Sequence[Fold]) -> Calibration:
+    logits, members = np.stack([one.held_out for one in fitted]), [one.member for one in fitted]
+    held = HeldOut(*(one[held_rows(folds)] for one in (samples.labels, samples.groups, samples.weights)))
+    if not samples.classes.has_good:  # then a distance from the usual tells no class
+        return Calibration.fit(
+            logits * np.array([one.needs_defects for one in members])[:, None, None], held.labels
+        )
+    priors, watching = (np.array([getattr(one, name) for one in members]) for name in ("prior", "watches"))
+    calibrated = is_learnable(held.groups[(held.labels > 0) & (held.weights > 0)])
+    return weigh(logits, priors, watching, held, calibrated)
 
 
 def versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES}
 
 
-def _compiled(tuned: "FineTuned | None", prepared: PreparedSet) -> Encoder | None:
-    if tuned is None:
-        return None
+def _compile(prepared: PreparedSet, tuned: "FineTuned | None") -> None:
     from faultwise.members.finishing import compiled  # torch takes seconds to import
 
-    return compiled(tuned.layers, prepared)
-
-
-def _fit_novelty(
-    prepared: PreparedSet, network: Encoder | None, usual: np.ndarray, folds: list[Fold]
-) -> tuple[Novelty, np.ndarray]:
-    def patches(row: int) -> np.ndarray:
-        if network:
-            return prepared.features.patches(row)
-        return tiles(prepared.augmentation.pictures(prepared.samples[row], row, [0])[0])
-
-    return Novelty.fit(patches, prepared.descriptors["levels"][0], usual, folds)
+    prepared.network = compiled(tuned.layers if tuned else None, prepared)
 
 
 def _fit_indicators(prepared: PreparedSet, fair: np.ndarray) -> Indicators:
@@ -138,11 +148,11 @@ def _fit_indicators(prepared: PreparedSet, fair: np.ndarray) -> Indicators:
 def _contributions(
     fitted: list[Fitted], calibration: Calibration, logits: np.ndarray, learned: TrainingSet
 ) -> list[Contribution]:
+    known = len(np.unique(learned.labels)) > 1
+    aurocs = [macro_auroc(own, learned.labels)(learned.weights) if known else None for own in logits]
     return [
-        Contribution(
-            members=one.member.title, share=share, auroc=macro_auroc(own, learned.labels)(learned.weights)
-        )
-        for one, share, own in zip(fitted, calibration.shares(logits), logits, strict=True)
+        Contribution(members=one.member.title, share=share, auroc=auroc)
+        for one, share, auroc in zip(fitted, calibration.shares(logits), aurocs, strict=True)
     ]
 
 
@@ -173,6 +183,8 @@ def _card(
         sparsity=tuned.sparsity if tuned else 0.0,
         advice=advise(
             epochs, kept, figures["balanced_accuracy"]["value"], bool(assumptions.keys() - {"noise"})
-        ),
+        )
+        if knows_defects(samples)
+        else FIRST_DEFECTS,
         cross_validated=figures,
     )

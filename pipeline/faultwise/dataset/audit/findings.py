@@ -11,6 +11,7 @@ from faultwise.dataset.audit.overlaps import join_windows
 from faultwise.dataset.audit.shortcuts import find_shortcuts
 from faultwise.dataset.listing import Listing
 from faultwise.dataset.samples import Finding, Samples, mixed_forms, read_entries
+from faultwise.dataset.scarce import with_scarce_faults_merged
 from faultwise.dataset.tables import fold
 from faultwise.errors import InputError, some
 from faultwise.formats.frame import CELSIUS
@@ -127,7 +128,7 @@ def _mixed_units(samples: Samples) -> Iterator[Finding]:
 def _confined_classes(samples: Samples) -> Iterator[Finding]:
     for label, name in enumerate(samples.classes.names):
         rows = np.flatnonzero(samples.labels == label)
-        if len(set(samples.groups[rows])) == 1:
+        if len(set(samples.groups[rows])) == 1 < len(rows):
             message = f"All samples of {name} are in one group, so a model could learn the group instead."
             yield Finding("confined-class", message, [samples.entries[row].name for row in rows])
 
@@ -154,4 +155,4 @@ def audit_for_training(samples: Samples, tracker: Tracker) -> Samples:
         )
     for finding in samples.findings:
         tracker.note(f"{'Left out' if finding.kind == 'unreadable' else 'Audit:'} {finding.message}")
-    return samples
+    return with_scarce_faults_merged(samples, tracker)

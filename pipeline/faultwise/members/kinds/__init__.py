@@ -4,15 +4,12 @@ import importlib
 import pkgutil
 from functools import cache
 
-from faultwise.members.interface import Member, MemberKind
+from faultwise.members.interface import MemberKind
 
 
 @cache
 def member_kinds() -> dict[str, MemberKind]:
     """By name, the cheapest first."""
-    names = {f"{__name__}.{module.name}" for module in pkgutil.iter_modules(__path__)}
-    for name in names:
-        importlib.import_module(name)
-    kinds = [kind for kind in Member.__subclasses__() if kind.__module__ in names]
-    kinds.sort(key=lambda kind: (kind.cost, kind.__module__))
-    return {kind.__module__.rpartition(".")[2]: kind for kind in kinds}
+    names = [module.name for module in pkgutil.iter_modules(__path__)]
+    kinds = {name: getattr(importlib.import_module(f"{__name__}.{name}"), name.title()) for name in names}
+    return dict(sorted(kinds.items(), key=lambda pair: (pair[1].cost, pair[0])))

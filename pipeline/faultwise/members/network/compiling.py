@@ -40,7 +40,7 @@ def compile_network(network: Layers, pictures: np.ndarray) -> CompiledNetwork:
         cause = str(error).strip().partition("\n")[0][:200]
         raise InputError(f"{network.cut.architecture} cannot be written as ONNX ({cause}).") from error
     for found, expected in zip(outputs, network.run(pictures), strict=True):
-        allowed = TOLERANCE * (1 + np.ptp(expected))
+        allowed = TOLERANCE * (1 + np.ptp(np.append(expected, 0)))
         if found.shape != expected.shape or not np.allclose(found, expected, rtol=0, atol=allowed):
             raise InputError(f"{network.cut.architecture} gives other outputs as ONNX than in torch.")
     compiled.in_torch = network

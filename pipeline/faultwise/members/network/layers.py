@@ -1,4 +1,4 @@
-"""The network's members on their shared trunk."""
+"""The network's members on their shared trunk. Without defects to learn from, there is only the trunk."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
@@ -27,9 +27,9 @@ def chunks(tensor: torch.Tensor, device: torch.device) -> Iterator[torch.Tensor]
 
 
 class Layers(nn.Module):
-    def __init__(self, backbone: Backbone, members: Sequence[Head], head: str) -> None:
+    def __init__(self, backbone: Backbone, members: Sequence[Head], head: str, classes: int) -> None:
         super().__init__()
-        self.cut, self.head, self.classes = backbone.cut, head, members[0].classifier.out_features
+        self.cut, self.head, self.classes = backbone.cut, head, classes
         self.backbone, self.trunk, self.members = backbone, backbone.trunk, nn.ModuleList(members)
         self.eval()
 
@@ -39,7 +39,10 @@ class Layers(nn.Module):
         There is an output for every posterior sample of every snapshot of every member.
         """
         features = self.trunk(pictures)
-        return torch.cat([member(features) for member in self.members]), self.backbone.patches(features)
+        logits = [member(features) for member in self.members]
+        return torch.cat(
+            logits or [features.new_zeros(0, features.shape[0], self.classes)]
+        ), self.backbone.patches(features)
 
     def on(self, device: str) -> "Layers":
         """Moves it to the device that training.device names or, where there is none, to the best one."""
@@ -92,7 +95,7 @@ class Layers(nn.Module):
     def state(self) -> dict[str, Any]:
         weights = {name: tensor.cpu().contiguous().numpy() for name, tensor in self.state_dict().items()}
         shape = {"head": self.head, "members": len(self.members), "classes": self.classes}
-        shape["posterior"] = len(self.get_buffer("members.0.posterior"))
+        shape["posterior"] = len(self.get_buffer("members.0.posterior")) if self.members else 0
         return {"cut": asdict(self.cut), **shape, **weights}
 
     @classmethod
@@ -101,6 +104,7 @@ class Layers(nn.Module):
     ) -> "Layers":
         with torch.random.fork_rng([]):  # building draws weights, and the caller's stream is not ours
             backbone = blank_backbone(Cut(**cut))
-            network = cls(backbone, [Head(backbone, head, classes, posterior) for _ in range(members)], head)
+            heads = [Head(backbone, head, classes, posterior) for _ in range(members)]
+            network = cls(backbone, heads, head, classes)
         network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
         return network.on("cpu")

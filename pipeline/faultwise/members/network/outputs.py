@@ -5,9 +5,10 @@ from typing import Protocol
 
 import numpy as np
 
-from faultwise.sensors.prepared import PICTURES, Prepared
+from faultwise.sensors.prepared import PICTURES, Prepared, Wanted
 
 LOGITS, PATCHES = "network", "patches"  # outputs × classes, and patches × channels
+STRIPS = "strips"  # patches that need no network
 TILE = 8  # pixels
 
 
@@ -16,9 +17,11 @@ class Encoder(Protocol):
         """Logits as outputs × windows × classes, and the frozen layers' windows × patches × channels."""
 
 
-def encoded(network: Encoder | None, batch: Sequence[Prepared]) -> list[Prepared]:
+def encoded(network: Encoder | None, batch: Sequence[Prepared], wanted: Wanted = (STRIPS,)) -> list[Prepared]:
+    if STRIPS in wanted:
+        batch = [one | {STRIPS: strips(one.arrays[PICTURES])} for one in batch]
     if network is None:
-        return [one | {PATCHES: tiles(one.arrays[PICTURES])} for one in batch]
+        return list(batch)
     windows, patches = network.run(np.concatenate([one.arrays[PICTURES] for one in batch]))
     counts = [len(one.arrays[PICTURES]) for one in batch]
     each = zip(
@@ -30,13 +33,17 @@ def encoded(network: Encoder | None, batch: Sequence[Prepared]) -> list[Prepared
     return [one | {LOGITS: logits, PATCHES: own.reshape(-1, own.shape[-1])} for one, logits, own in each]
 
 
-def tiles(pictures: np.ndarray) -> np.ndarray:
-    """Without a network, the patches are upright strips of the pictures."""
+def strips(pictures: np.ndarray) -> np.ndarray:
+    """The mean and spread of each row, within upright strips of the pictures."""
     windows, channels, height, width = pictures.shape
-    strips = pictures[..., : width - width % TILE].reshape(windows, channels * height, -1, TILE)
-    return (
-        np.concatenate([strips.mean(-1), strips.std(-1)], 1).swapaxes(1, 2).reshape(-1, 2 * channels * height)
-    )
+    cut = pictures[..., : width - width % TILE].reshape(windows, channels * height, -1, TILE)
+    return np.concatenate([cut.mean(-1), cut.std(-1)], 1).swapaxes(1, 2).reshape(-1, 2 * channels * height)
+
+
+def grid_of(patches: int, shape: Sequence[int]) -> list[int]:
+    """The rows and columns of a picture's patches: the two factors that are nearest to its proportions."""
+    grids = [[rows, patches // rows] for rows in range(1, patches + 1) if patches % rows == 0]
+    return min(grids, key=lambda grid: abs(np.log(grid[0] * shape[2] / (grid[1] * shape[1]))))
 
 
 def pool_windows(logits: np.ndarray, counts: Sequence[int] | np.ndarray) -> np.ndarray:

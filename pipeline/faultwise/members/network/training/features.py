@@ -22,7 +22,7 @@ from faultwise.members.network.devices import (
 from faultwise.members.network.layers import chunk_size, chunks
 from faultwise.members.network.outputs import Encoder
 from faultwise.members.network.training.store import Store
-from faultwise.parallel import batched
+from faultwise.parallel import batched, in_parallel
 from faultwise.sensors.interface import Augmentation
 from faultwise.tracker import Tracker
 
@@ -45,7 +45,7 @@ class Features:
         self.fresh = backbone.whole and augmentation.variants > views > 1
         self.views = 2 if self.fresh else int(min(views, augmentation.variants))
         self.store, self.counts = Store(self.device), np.zeros(len(samples), int)
-        self.rounded: Encoder | None = None  # the graph that will predict, if its trunk is in 8 bits
+        self.rounded = Store(torch.device("cpu"))
         self._trunk = _with_exact_first_layer(place(backbone.trunk, self.device))
         views_now = range(self.views - self.fresh)
         self._fill(views_now, views_now, tracker.steps(range(len(samples)), "Frozen layers"))
@@ -77,14 +77,21 @@ class Features:
             yield from chunks(self._joined(stored, torch.float32), self.device)
 
     def patches(self, index: int) -> np.ndarray:
-        """Those of all of a sample's windows, as patches × channels.
-
-        Half of the samples give them as `rounded` does, so that novelty takes both forms to be usual.
-        """
-        if self.rounded and int(index).bit_count() % 2:  # in no rhythm that a list of labels could share
-            patches = self.rounded.run(self.augmentation.pictures(self.samples[index], index, [0])[0])[1]
-            return patches.reshape(-1, patches.shape[-1])
+        """Those of all of a sample's windows, as patches × channels."""
+        if (0, index) in self.rounded:
+            return self.rounded.get((0, index), 0, self.counts[index]).flatten(0, 1).float().numpy()
         return self.backbone.patches(torch.cat(list(self.plain([index])))).flatten(0, 1).cpu().numpy()
+
+    def add_rounded(self, graph: Encoder) -> None:
+        """Half of the samples then give their patches as this graph does, so that both forms are usual."""
+
+        def patches(index: int) -> np.ndarray:
+            return graph.run(self.augmentation.pictures(self.samples[index], index, [0])[0])[1]
+
+        # In no rhythm that a list of labels could share.
+        half = [index for index in range(len(self.samples)) if index.bit_count() % 2]
+        for index, found in zip(half, in_parallel(patches, half), strict=True):
+            self.rounded.put((0, index), torch.from_numpy(found).half())
 
     def _joined(self, stored: Iterable[torch.Tensor], kind: torch.dtype) -> torch.Tensor:
         return torch.cat([windows.to(self.device, kind) for windows in stored]).movedim(-1, 1)

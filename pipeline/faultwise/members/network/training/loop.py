@@ -58,7 +58,8 @@ def fine_tune(
     history = train_members(learners, config, tracker, checkpoint)
     finished = {learner: learner.finished() for learner in learners}
     logits = list(side_by_side(lambda one: one.held_out(finished[one]), learners, features.device))
-    layers = Layers(backbone, [head for heads in finished.values() for head in heads], config.network.head)
+    heads = [head for heads in finished.values() for head in heads]
+    layers = Layers(backbone, heads, config.network.head, len(features.samples.classes))
     return FineTuned(layers, history, np.concatenate(logits, axis=1), sparsity(layers.members))
 
 

@@ -31,6 +31,9 @@ class Store:
             self._file.seek(self.offsets.setdefault(key, self._file.seek(0, 2)))
             self._file.write(windows.cpu().contiguous().numpy().data)
 
+    def __contains__(self, key: Key) -> bool:
+        return key in self.held or key in self.offsets
+
     def get(self, key: Key, first: int, count: int) -> torch.Tensor:
         if key in self.held:
             return self.held[key][first : first + count]
