@@ -8,8 +8,8 @@ from faultwise.members.network.layers import Layers
 from faultwise.members.network.outputs import Encoder
 from faultwise.members.network.quantizing import in_eight_bits, logits_of
 from faultwise.members.network.runtime import CompiledNetwork
-from faultwise.parallel import in_parallel
 from faultwise.members.prepared_set import PreparedSet
+from faultwise.parallel import in_parallel
 
 STRONGEST, CHECKED, WINDOWS = 12, 24, 4  # samples, and windows of each
 # How far rounding may move the logits of good parts and of defects, each in its own spread: thresholds lie

@@ -70,7 +70,9 @@ def scores(held_out: Assessment, policy: Policy) -> Figure:
     score, fault = fault_score(held_out.verdicts.evidence, np.array(policy.prior)), held_out.labels > 0
     figure = page(9, 3.6)
     left, *others = figure.subplots(1, 1 + bool(policy.escapes), squeeze=False)[0]
-    shares = held_out.weights / np.bincount(fault, held_out.weights)[fault.astype(int)]  # of a part's own class
+    shares = (
+        held_out.weights / np.bincount(fault, held_out.weights)[fault.astype(int)]
+    )  # of a part's own class
     edges = np.histogram_bin_edges(score, 30)
     for chosen, label, colour in ((~fault, "good", GOOD), (fault, "defect", FAULT))[: 1 + fault.any()]:
         left.stairs(
