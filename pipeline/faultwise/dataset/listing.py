@@ -15,6 +15,7 @@ from faultwise.config.schema import Data
 from faultwise.dataset import tables
 from faultwise.dataset.classes import FAULT_NAMES, GOOD_NAMES
 from faultwise.dataset.folders import LABEL_TABLE, LABEL_TABLES, TRAINING_FOLDERS, label_table, layout
+from faultwise.dataset.masks import MaskFile
 from faultwise.dataset.part import Part
 from faultwise.dataset.sifting import ANNOTATIONS, sift
 from faultwise.dataset.windows import Stretch, join_overlapping, labelled_windows, stretches_of, window_length
@@ -69,7 +70,10 @@ def list_labelled(
 
 def table_parts(table: tables.Table) -> list[Part]:
     rows = (dict(zip(table.columns, row, strict=True)) for row in zip(*table.columns.values(), strict=True))
-    return [Part(name, source, columns=row) for name, source, row in zip(*_sources(table), rows, strict=True)]
+    files = iter(table.files("mask"))
+    masks = [MaskFile(next(files)) if cell else None for cell in table.column_or_blank("mask")]
+    each = zip(*_sources(table), rows, masks, strict=True)
+    return [Part(name, source, columns=row, mask=mask) for name, source, row, mask in each]
 
 
 def _sources(table: tables.Table) -> tuple[list[str], list[Source]]:
@@ -195,8 +199,7 @@ def _overlaps_joined(listing: Listing, settings: Data) -> Listing:
 def _unlisted(data: Path, table: Path, listing: Listing, settings: Data) -> list[Path]:
     """In the whole folder or, if DATA is the table itself, in the folders that it names."""
     listed = files_of(listing.parts)
-    named = {"mask": [part.columns.get("mask", "") for part in listing.parts]}
-    masks = {mask.resolve() for mask in tables.Table(table, [], named).files("mask")}
+    masks = {part.mask.path.resolve() for part in listing.parts if isinstance(part.mask, MaskFile)}
     folders = [data] if data.is_dir() else sorted(filter(os.path.isdir, {file.parent for file in listed}))
     files = (file for folder in folders for file in sift(folder, settings.kind, [], deep=data.is_dir()))
     known = listed | masks

@@ -92,7 +92,7 @@ def test_other_families_give_the_same_outputs_as_onnx_in_any_batch(name):
     backbone = pretrained_backbone(Network(backbone=name, pretrained=False), [1, 40, 50])
     member = Head(backbone, "spots", 2)
     torch.nn.init.normal_(member.classifier.weight)
-    network = layers.Layers(backbone, [member], "spots")
+    network = layers.Layers(backbone, [member], "spots", 2)
     pictures = np.random.default_rng(0).normal(size=(5, 1, 40, 50)).astype(np.float32)
     compiled = compile_network(network, pictures[:1])
     np.testing.assert_allclose(compiled.run(pictures)[0], network.run(pictures)[0], atol=1e-3)

@@ -23,10 +23,11 @@ def same_rows(found, expected):
 def untrained(name, depth=1):
     torch.manual_seed(0)
     backbone = pretrained_backbone(Network(backbone=name, pretrained=False, depth=depth), [1, 40, 50])
-    members = [Head(backbone, "spots", 2) for _ in range(2)]
+    members = [Head(backbone, "spots", 2, locates=True) for _ in range(2)]
     for member in members:
         torch.nn.init.normal_(member.classifier.weight)
-    return compile_network(Layers(backbone, members, "spots"), PICTURES[:1])
+        torch.nn.init.normal_(member.locator.weight)
+    return compile_network(Layers(backbone, members, "spots", 2), PICTURES[:1])
 
 
 def test_eight_bits_keep_the_decisions_and_the_novelty_also_of_worse_defects(folders, tiny, plates):
@@ -61,7 +62,7 @@ def test_eight_bits_clip_nothing_and_no_window_affects_another(name, depth):
     pictures = PICTURES[:5] * np.float32([1, 50, 1, -4, 1000])[:, None, None, None]
     together = rounded.run(pictures)
     for row, picture in enumerate(pictures[:, None]):
-        own = together[0][:, [row]], together[1][[row]]
+        own = together[0][:, [row]], together[1][[row]], together[2][[row]]
         for found, alone, expected in zip(own, rounded.run(picture), exact.run(picture), strict=True):
             np.testing.assert_allclose(found, alone, atol=1e-5 * abs(alone).max())
             np.testing.assert_allclose(found, expected, atol=0.1 * abs(expected).max())

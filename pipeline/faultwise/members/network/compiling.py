@@ -10,10 +10,9 @@ import torch
 from faultwise.errors import InputError
 from faultwise.members.network.head import FoldedSpotPool, SpotPool
 from faultwise.members.network.layers import Layers
-from faultwise.members.network.runtime import CompiledNetwork
+from faultwise.members.network.runtime import WINDOW_AXES, CompiledNetwork
 
 OPSET = 18
-ANY_LENGTH = {"pictures": {0: "windows"}, "logits": {1: "windows"}, "patches": {0: "windows"}}
 TOLERANCE = 1e-3  # of an output's range
 
 
@@ -21,6 +20,7 @@ def compile_network(network: Layers, pictures: np.ndarray) -> CompiledNetwork:
     """`pictures` are those of real samples."""
     graph, example = io.BytesIO(), torch.from_numpy(pictures[:1]).to(next(network.parameters()).device)
     pictures = np.concatenate([pictures[:1], pictures])  # more than were traced, so that a fixed size shows
+    axes = dict(list(WINDOW_AXES.items())[: 2 + network.locates])
     try:
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
             # The newer exporter needs one more package, and adds 2 s to every training: see docs/method.md.
@@ -31,8 +31,8 @@ def compile_network(network: Layers, pictures: np.ndarray) -> CompiledNetwork:
                 dynamo=False,
                 opset_version=OPSET,
                 input_names=["pictures"],
-                output_names=["logits", "patches"],
-                dynamic_axes=ANY_LENGTH,
+                output_names=list(axes),
+                dynamic_axes={name: {axis: "windows"} for name, axis in (axes | {"pictures": 0}).items()},
             )
         compiled = CompiledNetwork(graph.getvalue(), **network.state())
         outputs = compiled.run(pictures)

@@ -10,6 +10,8 @@ from torch import nn
 from faultwise.members.network.backbone import Backbone
 
 DETECTORS = 128
+PEAK_PATCHES = 4  # the highest of a map, whose mean stands for the whole picture
+Pooled = tuple[torch.Tensor, list[torch.Tensor]]  # batch × width, and the patches that were pooled
 
 
 class SpotPool(nn.Module):
@@ -22,12 +24,13 @@ class SpotPool(nn.Module):
         )
         self.width = 2 * DETECTORS * len(widths)
 
-    def forward(self, maps: list[torch.Tensor]) -> torch.Tensor:
-        pooled = []
+    def forward(self, maps: list[torch.Tensor]) -> Pooled:
+        pooled, detected = [], []
         for detect, patches in zip(self.detectors, maps, strict=True):
-            found = detect(patches.flatten(0, 2)).view(patches.shape[0], -1, DETECTORS)
-            pooled += [found.mean(1), found.amax(1)]
-        return torch.cat(pooled, 1)
+            found = detect(patches.flatten(0, 2)).view(*patches.shape[:3], DETECTORS)
+            pooled += [found.mean((1, 2)), found.amax((1, 2))]
+            detected.append(found)
+        return torch.cat(pooled, 1), detected
 
 
 class FoldedSpotPool(nn.Module):
@@ -43,16 +46,17 @@ class FoldedSpotPool(nn.Module):
             detect.bias.data = linear(norm.bias - gains * norm.running_mean)
             self.detectors.append(detect)
 
-    def forward(self, maps: list[torch.Tensor]) -> torch.Tensor:
-        pooled = []
+    def forward(self, maps: list[torch.Tensor]) -> Pooled:
+        pooled, detected = [], []
         for detect, patches in zip(self.detectors, maps, strict=True):
             found = detect(patches.permute(0, 3, 1, 2)).relu()
             rows, columns = map(int, found.shape[2:])
             # As a product, the mean takes a tenth of the time.
             shares = found.new_full((1, rows * columns), 1 / (rows * columns))
-            mean = shares @ found.permute(0, 2, 3, 1).reshape(-1, rows * columns, DETECTORS)
+            detected.append(found.permute(0, 2, 3, 1))
+            mean = shares @ detected[-1].reshape(-1, rows * columns, DETECTORS)
             pooled += [mean.flatten(1), F.max_pool2d(found, (rows, columns)).flatten(1)]
-        return torch.cat(pooled, 1)
+        return torch.cat(pooled, 1), detected
 
 
 class MeanPool(nn.Module):
@@ -60,15 +64,40 @@ class MeanPool(nn.Module):
         super().__init__()
         self.width = widths[-1]
 
-    def forward(self, maps: list[torch.Tensor]) -> torch.Tensor:
-        return maps[-1].mean((1, 2))
+    def forward(self, maps: list[torch.Tensor]) -> Pooled:
+        return maps[-1].mean((1, 2)), maps
+
+
+class Locator(nn.Module):
+    """A fault logit at each patch of the finest grid, from the detectors of every grid."""
+
+    def __init__(self, grids: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(grids, DETECTORS, 1))
+        self.bias = nn.Parameter(torch.zeros(()))
+
+    def forward(self, detected: list[torch.Tensor]) -> torch.Tensor:
+        fine, *coarse = ((found @ self.weight[grid])[..., 0] for grid, found in enumerate(detected))
+        size = [int(side) for side in fine.shape[1:]]
+        return sum(
+            (F.interpolate(one[:, None], size, mode="bilinear")[:, 0] for one in coarse), fine + self.bias
+        )
+
+
+def peak(maps: torch.Tensor) -> torch.Tensor:
+    """Each map's fault logit as a whole: a part is faulty if a few of its patches are."""
+    patches = maps.flatten(1)
+    return patches.topk(min(PEAK_PATCHES, int(patches.shape[1]))).values.mean(1)
 
 
 class Head(nn.Module):
-    def __init__(self, backbone: Backbone, head: str, classes: int, posterior: int = 1) -> None:
+    def __init__(
+        self, backbone: Backbone, head: str, classes: int, posterior: int = 1, locates: bool = False
+    ) -> None:
         super().__init__()
         self.blocks = copy.deepcopy(backbone.blocks)
         self.pool = SpotPool(backbone.widths) if head == "spots" else MeanPool(backbone.widths)
+        self.locator = Locator(len(backbone.widths)) if locates and head == "spots" else None
         self.classifier = nn.Linear(self.pool.width, classes)
         # Random weights here would send noise into the pretrained blocks on the first steps.
         nn.init.zeros_(self.classifier.weight)
@@ -79,12 +108,13 @@ class Head(nn.Module):
     def set_posterior(self, samples: torch.Tensor) -> None:
         self.posterior = samples.to(self.posterior)
 
-    def pooled(self, features: torch.Tensor) -> torch.Tensor:
-        return self.pool(self.blocks(features))
+    def pooled(self, features: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | None]:
+        """What the classifier reads and, if this member locates, its maps as batch × rows × columns."""
+        pooled, detected = self.pool(self.blocks(features))
+        return pooled, self.locator(detected) if self.locator else None
 
-    def forward(self, features: torch.Tensor) -> torch.Tensor:
-        """Posterior samples × batch × classes."""
-        return (
-            self.pooled(features) @ (self.classifier.weight + self.posterior).transpose(1, 2)
-            + self.classifier.bias
-        )
+    def forward(self, features: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor | None]:
+        """Logits as posterior samples × batch × classes, and the maps."""
+        pooled, maps = self.pooled(features)
+        logits = pooled @ (self.classifier.weight + self.posterior).transpose(1, 2) + self.classifier.bias
+        return logits, maps

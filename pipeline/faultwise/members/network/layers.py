@@ -33,16 +33,21 @@ class Layers(nn.Module):
         self.backbone, self.trunk, self.members = backbone, backbone.trunk, nn.ModuleList(members)
         self.eval()
 
-    def forward(self, pictures: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """Logits as outputs × pictures × classes, and the trunk's patches.
+    def forward(self, pictures: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        """Logits as outputs × pictures × classes, the trunk's patches, and any maps, as the members' mean.
 
         There is an output for every posterior sample of every snapshot of every member.
         """
         features = self.trunk(pictures)
-        logits = [member(features) for member in self.members]
-        return torch.cat(
-            logits or [features.new_zeros(0, features.shape[0], self.classes)]
-        ), self.backbone.patches(features)
+        patches = self.backbone.patches(features)
+        if not self.members:
+            return features.new_zeros(0, features.shape[0], self.classes), patches
+        logits, maps = zip(*(member(features) for member in self.members), strict=True)
+        return torch.cat(logits), patches, *([torch.stack(maps).mean(0)] if self.locates else [])
+
+    @property
+    def locates(self) -> bool:
+        return any(member.locator for member in self.members)
 
     def on(self, device: str) -> "Layers":
         """Moves it to the device that training.device names or, where there is none, to the best one."""
@@ -50,11 +55,11 @@ class Layers(nn.Module):
         return self
 
     @torch.inference_mode()
-    def run(self, pictures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def run(self, pictures: np.ndarray) -> tuple[np.ndarray, ...]:
         parts = chunks(torch.from_numpy(pictures), next(self.parameters()).device)
         with repeatable():
-            logits, patches = zip(*map(self, parts), strict=True)
-        return torch.cat(logits, 1).cpu().numpy(), torch.cat(patches).cpu().numpy()
+            logits, *others = zip(*map(self, parts), strict=True)
+        return torch.cat(logits, 1).cpu().numpy(), *(torch.cat(one).cpu().numpy() for one in others)
 
     @repeatable()
     def evidence_maps(
@@ -68,7 +73,7 @@ class Layers(nn.Module):
         maps, margins, arrange = [], [], self.backbone.blocks[-1]
         for chunk in chunks(torch.from_numpy(pictures), next(self.parameters()).device):
             features = self.trunk(chunk).detach().requires_grad_()
-            logits = torch.cat([member(features) for member in list(self.members)[chosen]]).mean(0)
+            logits = torch.cat([member(features)[0] for member in list(self.members)[chosen]]).mean(0)
             margins.append(logits @ features.new_tensor(target))
             (gradient,) = torch.autograd.grad(margins[-1].sum(), features)
             pair = (features.detach(), gradient)
@@ -104,7 +109,8 @@ class Layers(nn.Module):
     ) -> "Layers":
         with torch.random.fork_rng([]):  # building draws weights, and the caller's stream is not ours
             backbone = blank_backbone(Cut(**cut))
-            heads = [Head(backbone, head, classes, posterior) for _ in range(members)]
+            locates = "members.0.locator.weight" in weights
+            heads = [Head(backbone, head, classes, posterior, locates) for _ in range(members)]
             network = cls(backbone, heads, head, classes)
         network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
         return network.on("cpu")

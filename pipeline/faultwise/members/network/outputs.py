@@ -8,13 +8,14 @@ import numpy as np
 from faultwise.sensors.prepared import PICTURES, Prepared, Wanted
 
 LOGITS, PATCHES = "network", "patches"  # outputs × classes, and patches × channels
+MAPS = "maps"  # windows × rows × columns: a fault logit at each patch. Not every network gives them.
 STRIPS = "strips"  # patches that need no network
 TILE = 8  # pixels
 
 
 class Encoder(Protocol):
-    def run(self, pictures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Logits as outputs × windows × classes, and the frozen layers' windows × patches × channels."""
+    def run(self, pictures: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Logits (outputs × windows × classes), frozen patches (windows × patches × channels), any maps."""
 
 
 def encoded(network: Encoder | None, batch: Sequence[Prepared], wanted: Wanted = (STRIPS,)) -> list[Prepared]:
@@ -22,8 +23,12 @@ def encoded(network: Encoder | None, batch: Sequence[Prepared], wanted: Wanted =
         batch = [one | {STRIPS: strips(one.arrays[PICTURES])} for one in batch]
     if network is None:
         return list(batch)
-    windows, patches = network.run(np.concatenate([one.arrays[PICTURES] for one in batch]))
+    windows, patches, *maps = network.run(np.concatenate([one.arrays[PICTURES] for one in batch]))
     counts = [len(one.arrays[PICTURES]) for one in batch]
+    if maps:
+        batch = [
+            one | {MAPS: own} for one, own in zip(batch, np.split(maps[0], np.cumsum(counts)), strict=False)
+        ]
     each = zip(
         batch,
         pool_windows(windows, counts).swapaxes(0, 1),

@@ -12,12 +12,11 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from faultwise.members.network.runtime import session
+from faultwise.members.network.runtime import WINDOW_AXES, session
 from faultwise.parallel import in_parallel
 
 HEADROOM = 1.25  # more would round more coarsely, and less would compute more windows twice
 LARGEST_WEIGHT = 64  # or processors without VNNI overflow
-WINDOW_AXES = {"logits": 1, "patches": 0}
 
 
 @dataclass(frozen=True)
@@ -75,7 +74,7 @@ def in_eight_bits(exact: bytes, batches: list[np.ndarray]) -> bytes | None:
     clipped = _clipped(main, levels)
     redone, _ = _network(again, graph, again("Compress", "pictures", clipped, axis=0), weights, {})
     constants["shift"] = np.zeros((), np.float32)
-    _replace_windows(main, clipped, [main("Sub", outputs[0], "shift"), outputs[1]], again.branch(redone))
+    _replace_windows(main, clipped, [main("Sub", outputs[0], "shift"), *outputs[1:]], again.branch(redone))
     read = {name for node in main.nodes + again.nodes for name in node.input}
     stored = [numpy_helper.from_array(array, name) for name, array in constants.items() if name in read]
     model.graph.CopyFrom(helper.make_graph(main.nodes, graph.name, graph.input, graph.output, stored))
@@ -108,7 +107,7 @@ def _network(
                 names[name] = write("Min", names[name], np.float32(255 * span.scale))
             levels[rounded := write("QuantizeLinear", names[name], span.scale, span.zero)] = span
             names[name] = write("DequantizeLinear", rounded, span.scale, span.zero)
-    return [names[name] for name in WINDOW_AXES], levels
+    return [names[output.name] for output in graph.output], levels
 
 
 def _clipped(write: Writer, levels: dict[str, Range]) -> str:
@@ -124,14 +123,15 @@ def _clipped(write: Writer, levels: dict[str, Range]) -> str:
 
 def _replace_windows(write: Writer, clipped: str, outputs: list[str], again: onnx.GraphProto) -> None:
     """Writes the graph's outputs, with the clipped windows' entries from the branch `again`."""
-    rows, axes = write("Transpose", write("NonZero", clipped)), list(WINDOW_AXES.values())
+    names = list(WINDOW_AXES)[: len(outputs)]
+    rows, axes = write("Transpose", write("NonZero", clipped)), [WINDOW_AXES[name] for name in names]
     # Convolutions refuse an empty batch, so without a clipped window these empty selections stand in.
     empty = [write("Compress", name, clipped, axis=axis) for name, axis in zip(outputs, axes, strict=True)]
-    skip, redone = Writer({}, "skip/"), [f"{name} again" for name in WINDOW_AXES]
+    skip, redone = Writer({}, "skip/"), [f"{name} again" for name in names]
     skipped = skip.branch([skip("Identity", name) for name in empty])
     needed = write("Greater", write("Size", rows), np.int64(0))
     write.nodes.append(helper.make_node("If", [needed], redone, then_branch=again, else_branch=skipped))
-    for name, axis, *both in zip(WINDOW_AXES, axes, outputs, redone, strict=True):
+    for name, axis, *both in zip(names, axes, outputs, redone, strict=True):
         order = [axis, 1 - axis, 2]
         every, own = (write("Transpose", one, perm=order) for one in both)
         merged = write("ScatterND", every, rows, own)

@@ -8,6 +8,7 @@ import numpy as np
 from faultwise.errors import InputError
 
 CHUNK_VALUES = 2**16  # pictures go through in chunks that stay in one core's cache
+WINDOW_AXES = {"logits": 1, "patches": 0, "maps": 0}  # of a graph's outputs, in their order
 
 
 def session(graph: bytes) -> Any:
@@ -25,11 +26,11 @@ class CompiledNetwork:
     def __init__(self, graph: bytes, **layers: Any) -> None:
         self.graph, self.layers = graph, layers
 
-    def run(self, pictures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def run(self, pictures: np.ndarray) -> tuple[np.ndarray, ...]:
         step, run = max(1, CHUNK_VALUES // pictures[0].size), self._session.run
         feeds = [{"pictures": pictures[start : start + step]} for start in range(0, len(pictures), step)]
-        logits, patches = zip(*(run(None, feed) for feed in feeds), strict=True)
-        return np.concatenate(logits, 1), np.concatenate(patches)
+        logits, *others = zip(*(run(None, feed) for feed in feeds), strict=True)
+        return np.concatenate(logits, 1), *map(np.concatenate, others)
 
     @cached_property
     def in_torch(self) -> Any:

@@ -17,7 +17,7 @@ from faultwise.members.network.head import Head
 from faultwise.members.network.outputs import pool_windows
 from faultwise.members.network.training import posterior, regularizers
 from faultwise.members.network.training.features import Features
-from faultwise.members.network.training.losses import smoothed_loss
+from faultwise.members.network.training.losses import peak_loss, smoothed_loss
 from faultwise.members.network.training.side_tasks import SideTasks, side_targets
 
 MIN_STEPS = 8  # in an epoch, or a few dozen samples would hardly train
@@ -31,7 +31,8 @@ class Learner(nn.Module):
         self.labels, self.settings = features.samples.labels, config.training
         self.rows = bootstrap(fold.fit, self.labels, fold.seed) if config.ensemble.bagging else fold.fit
         torch.manual_seed(fold.seed)
-        self.member = Head(backbone, config.network.head, len(features.samples.classes))
+        classes = features.samples.classes
+        self.member = Head(backbone, config.network.head, len(classes), locates=classes.has_good)
         self.side_tasks = SideTasks(
             self.member.pool.width, side_targets(features.samples, self.settings.tasks)
         )
@@ -75,7 +76,7 @@ class Learner(nn.Module):
         self.eval()
         with precision(self.features.device, self.features.mixed and not exact):
             chunks = self.features.plain(self.fold.held)
-            logits = torch.cat([torch.cat([member(chunk) for member in members]) for chunk in chunks], 1)
+            logits = torch.cat([torch.cat([member(chunk)[0] for member in members]) for chunk in chunks], 1)
         return pool_windows(logits.float().cpu().numpy(), self.features.counts[self.fold.held])
 
     @repeatable()
@@ -94,7 +95,7 @@ class Learner(nn.Module):
                     posterior.dropout_samples(member.classifier, self.config.network.dropout)
                 )
             elif source == "laplace":
-                pooled = torch.cat([member.pooled(chunk) for chunk in self.features.plain(self.fold.fit)])
+                pooled = torch.cat([member.pooled(chunk)[0] for chunk in self.features.plain(self.fold.fit)])
                 member.set_posterior(posterior.laplace_samples(member.classifier, pooled))
         return members
 
@@ -103,11 +104,14 @@ class Learner(nn.Module):
 
         def forward(inputs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
             with precision(inputs.device, self.features.mixed):
-                pooled = self.member.pooled(inputs).float()
+                pooled, maps = self.member.pooled(inputs)
             # After the last BatchNorm, whose statistics dropout would otherwise shift.
-            pooled = regularizers.with_dropout(pooled, self.config.network.dropout, self.noise)
+            pooled = regularizers.with_dropout(pooled.float(), self.config.network.dropout, self.noise)
             logits = self.member.classifier(pooled)
-            return smoothed_loss(logits, targets, settings.label_smoothing).mean(), logits, pooled
+            loss = smoothed_loss(logits, targets, settings.label_smoothing).mean()
+            if maps is not None:
+                loss = loss + peak_loss(maps.float(), targets > 0, settings.label_smoothing)
+            return loss, logits, pooled
 
         if settings.input_noise:
             inputs = regularizers.with_noise(inputs, settings.input_noise * inputs.std(), self.noise)
