@@ -329,7 +329,9 @@ def reading_as(model: Model, *sources: ConfigSource) -> Model:
     given, trained = stated(*sources), flatten(model.card.config.model_dump())
     wanted = flatten(configure(given).model_dump())
     for key in given:
-        fixed = key in trained and (key == "data.kind" or not key.startswith(("data.", SPOT_CHECKS)))
+        fixed = key in trained and (
+            key in ("data.kind", "data.region") or not key.startswith(("data.", SPOT_CHECKS))
+        )
         if fixed and wanted[key] != trained[key]:
             way = "use `faultwise limits`" if key.startswith("decision.") else "train again"
             raise InputError(f"{key} was {trained[key]} in training. To change it, {way}.")

@@ -314,11 +314,17 @@ def inspect(
     as_json: JsonOption = False,
     pairs: SetOption = None,
 ) -> None:
-    """Show what faultwise reads from a file."""
+    """Show what faultwise reads from a file, and draw data.region on it."""
     from faultwise.config.sources import configure
     from faultwise.formats.reading import inspect_file
 
-    facts = inspect_file(file, configure({"data.kind": kind}, _stated(None, pairs)).data)
+    settings = configure({"data.kind": kind}, _stated(None, pairs)).data
+    facts = inspect_file(file, settings)
+    if settings.region:
+        from faultwise.reports.region import draw_region
+
+        facts["picture"] = str(draw_region(file, settings))
+        Terminal().note(f"The region is drawn on the frame in {facts['picture']}.")
     if as_json:
         print(json.dumps(facts))
     else:

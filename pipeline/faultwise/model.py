@@ -22,6 +22,7 @@ from faultwise.decision.novelty import Novelty
 from faultwise.decision.policy import Policy, Verdicts
 from faultwise.decision.selection import DIGITS, TrainingSet, is_spot_check
 from faultwise.errors import DriftWarning, UnusableSample
+from faultwise.formats.frame import checksum
 from faultwise.formats.logs import Span
 from faultwise.formats.reading import Sample, read
 from faultwise.members.ensemble import Ensemble
@@ -55,6 +56,7 @@ class Scored:
     scores: Scores | None = None
     digest: str = ""
     error: str = ""  # why there are no scores
+    region_digest: str = ""  # a clock in a frame's corner runs on when its camera has frozen
 
 
 @dataclass(repr=False)
@@ -154,7 +156,8 @@ class Model:
         for position, part in enumerate(parts):
             try:
                 waiting[position] = self.prepare(sample := self.read(part))
-                scored.append(Scored(part, digest=digest_of(sample)))
+                region = checksum(sample.values) if self.reading.region else ""
+                scored.append(Scored(part, digest=digest_of(sample), region_digest=region))
             except UnusableSample as error:
                 scored.append(Scored(part, error=str(error)))
             # A long recording has many windows, and does not wait for the others.
@@ -182,7 +185,7 @@ class Model:
         rate = self.card.config.decision.spot_check_rate
         for one in batch:
             row = next(judged) if one.scores else {"decision": "review", "reason": "could not be judged"}
-            if one.scores and monitor.repeats(one.part.name, one.digest):
+            if one.scores and monitor.repeats(one.part.name, one.region_digest or one.digest):
                 row |= {"decision": "review", "reason": FROZEN}
             row |= {"path": one.part.name, "model_id": self.model_id, "error": one.error}
             row |= {"spot_check": is_spot_check(one.digest, rate), "spot_check_rate": rate}

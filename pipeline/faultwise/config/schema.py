@@ -1,8 +1,10 @@
 """Every setting, with its default and its allowed values, and the presets."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic_core import PydanticCustomError
 
 AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 Names = Annotated[
@@ -15,6 +17,18 @@ Symmetry = Literal["none", "mirror-x", "mirror-y", "flips", "dihedral", "rotatio
 def _split(text: str) -> list[str]:
     """`a, b` or `[a, b]`, as lists are typed after --set."""
     return [name.strip() for name in text.strip("[]").split(",") if name.strip()]
+
+
+def _rectangle(value: Any) -> list[int]:
+    numbers = re.findall(r"[^\s,;\[\]()]+", value) if isinstance(value, str) else value
+    words = [str(number) for number in numbers] if hasattr(numbers, "__iter__") else []
+    if len(words) != 4 or not all(map(str.isdecimal, words)) or min(map(int, words[2:])) < 8:
+        raise PydanticCustomError(
+            "region",
+            "x,y,width,height in whole pixels from the top left corner, at least 8 wide and high, "
+            "such as 40,0,320,240",
+        )
+    return list(map(int, words))
 
 
 class Section(BaseModel):
@@ -35,6 +49,7 @@ class Data(Section):
     decimal: Annotated[Literal["point", "comma"] | None, AnyCase] = None
     scale: float | None = Field(default=None, gt=0)  # °C = pixel value × scale + offset
     offset: float = 0.0
+    region: Annotated[list[int], BeforeValidator(_rectangle)] | None = None  # x, y, width and height to judge
 
 
 class Physics(Section):

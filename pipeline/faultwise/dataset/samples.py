@@ -17,6 +17,7 @@ from faultwise.dataset.spill import Spill, Spilled
 from faultwise.dataset.tables import fold
 from faultwise.dataset.thumbnails import thumbnail
 from faultwise.errors import InputError, UnusableSample, some
+from faultwise.formats.frame import Frame, checksum
 from faultwise.formats.reading import Sample, infer_kind, read
 from faultwise.formats.recording import Recording, channel_key
 from faultwise.parallel import in_parallel
@@ -141,7 +142,7 @@ def load_samples(listing: Listing, settings: Data, tracker: Tracker) -> Samples:
 
 def digest_of(sample: Sample) -> str:
     """Of the values, so that it survives renaming and saving in another format."""
-    return hashlib.sha256(np.ascontiguousarray(sample.values).data).hexdigest()
+    return sample.whole.digest if isinstance(sample, Frame) and sample.whole else checksum(sample.values)
 
 
 def mixed_forms(samples: Samples) -> Finding | None:

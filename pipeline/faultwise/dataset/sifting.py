@@ -21,7 +21,7 @@ ANNOTATIONS, PROSE = {".json", ".xml"}, tables.SUFFIXES | {""}
 DOCUMENT_NAME = re.compile(r"(readme|licen[cs]e|copying|changelog|notes?|classes|labels)(?![a-z]).*", re.I)
 ANNOTATION_NAME = re.compile(r"_(classes|annotations)\..*")
 MASK_NAME = re.compile(r".*[-_. ](mask|gt|seg|label)|mask[-_. ].*", re.IGNORECASE)
-HEATMAP_NAME = re.compile(r"\d{5,}-(pass|review|reject)-.*\.png")
+DRAWN_NAME = re.compile(r"(\d{5,}-(pass|review|reject)-.*|.*\.region(-\d+)?)\.png")  # by predict and inspect
 BOX = re.compile(rb"\d+([ \t]+-?[01](\.\d+)?(e-\d+)?|[ \t]+\d(\.\d+)?e-\d+){4,}")  # YOLO: class, then shares
 MASK_LEVELS = 16
 
@@ -45,7 +45,7 @@ def sift(root: Path, kind: str | None, passed_over: list[Path], deep: bool = Tru
                 or ANNOTATION_NAME.fullmatch(file.name)
             )
             mask = (masks and file.resolve() in masks) or _is_mask(file, within)
-            result = file in lists or HEATMAP_NAME.fullmatch(file.name)
+            result = file in lists or DRAWN_NAME.fullmatch(file.name)
             if annotation or mask or result or suffix in others or _is_document(file):
                 passed_over.append(file)
             else:

@@ -1,5 +1,7 @@
 """Images, read with their values kept."""
 
+import hashlib
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,12 +21,31 @@ MAX_FAULTY = 0.05  # share of the pixels. More could hide a defect.
 
 
 @dataclass(frozen=True)
+class Whole:
+    """The frame that a region was cut from."""
+
+    shape: tuple[int, ...]  # height and width
+    corner: tuple[int, int]  # x and y of the region in it
+    digest: str
+
+
+@dataclass(frozen=True)
 class Frame:
     values: np.ndarray  # float32: height × width × 1 or 3 (RGB)
     unit: str
     depth: str  # as stored: "8-bit", "16-bit" or "float"
     faulty: np.ndarray | None = None  # dead, stuck and NaN pixels
     over_range: bool = False  # some of those may be a hot spot that the camera could not measure
+    whole: Whole | None = None  # if the values are only data.region
+
+    @property
+    def corner(self) -> tuple[int, int]:
+        """The x and y of its first value, in the file's pixels."""
+        return self.whole.corner if self.whole else (0, 0)
+
+    @property
+    def file_shape(self) -> tuple[int, ...]:
+        return self.whole.shape if self.whole else self.values.shape[:2]
 
     def repaired(self) -> "Frame":
         """With each faulty pixel as the mean of its sound neighbours."""
@@ -92,6 +113,29 @@ def to_frame(pixels: np.ndarray, settings: Data) -> Frame:
             f"shape {pixels.shape}, but an image is height × width (× 3 for RGB), "
             f"at least {MIN_SIDE} pixels each way"
         )
+    return _region(pixels, settings.region, settings) if settings.region else _frame(pixels, settings)
+
+
+def checksum(values: np.ndarray) -> str:
+    return hashlib.sha256(np.ascontiguousarray(values).data).hexdigest()
+
+
+def _region(pixels: np.ndarray, region: list[int], settings: Data) -> Frame:
+    (x, y, width, height), shape = region, pixels.shape[:2]
+    if x + width > shape[1] or y + height > shape[0]:
+        raise UnusableSample(
+            f"its {shape[1]}×{shape[0]} pixels do not hold data.region, which is {x},{y},{width},{height} "
+            f"and needs {x + width}×{y + height}"
+        )
+    # The digest is the one that the file has without a region, since `review` reads it without the model.
+    whole = pixels
+    with suppress(UnusableSample):  # what is wrong outside the region does not matter
+        whole = _frame(pixels, settings).repaired().values
+    frame = _frame(pixels[y : y + height, x : x + width], settings)
+    return replace(frame, whole=Whole(shape, (x, y), checksum(whole)))
+
+
+def _frame(pixels: np.ndarray, settings: Data) -> Frame:
     pixels = pixels[..., :3]
     if pixels.shape[2] == 3 and _is_grey(pixels[::8, ::8]) and _is_grey(pixels):
         pixels = pixels[..., :1]

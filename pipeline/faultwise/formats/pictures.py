@@ -37,12 +37,12 @@ def read_picture(path: Path, settings: Data, most_values: int) -> Frame:
     if raw.startswith(TIFF_MAGIC):
         return to_frame(_tiff(raw, settings.select, most_values), settings)
     if raw.startswith(flir.MAGIC):
-        return _radiometric(raw, settings.select, most_values)
+        return _radiometric(raw, settings, most_values)
     with _header(raw) as image:
         maker = "" if settings.select == ["palette"] else _thermal_maker(image)
         if maker == "FLIR":
             segments = [content for _, content in getattr(image, "applist", [])]
-            return _radiometric(flir.joined(segments), settings.select, most_values)
+            return _radiometric(flir.joined(segments), settings, most_values)
         if maker:
             raise UnusableSample(
                 f"a {maker} thermal file, whose temperatures cannot be read. Its picture is rescaled for "
@@ -89,11 +89,10 @@ def _tiff(raw: bytes, select: list[str], most_values: int) -> np.ndarray:
         return tiff.pixels(page)
 
 
-def _radiometric(raw: bytes, select: list[str], most_values: int) -> Frame:
-    records = _page(flir.frames(raw), select, "a FLIR sequence")
-    return to_frame(
-        flir.temperatures(records, most_values), Data()
-    )  # in °C already, whatever data.scale says
+def _radiometric(raw: bytes, settings: Data, most_values: int) -> Frame:
+    records = _page(flir.frames(raw), settings.select, "a FLIR sequence")
+    # In °C already, whatever data.scale says.
+    return to_frame(flir.temperatures(records, most_values), Data(region=settings.region))
 
 
 def _thermal_maker(image: Image.Image) -> str:

@@ -34,7 +34,7 @@ _LOG_LOCK = Lock()  # or every thread that asks for a span would parse the whole
 def read(source: Source, settings: Data, most_values: int = MAX_VALUES) -> Sample:
     """A frame of over `most_values` pixels is refused, before it is decoded if its file declares a size."""
     with reading("a sample"):
-        return _as_stored(source, settings, most_values).repaired()
+        return as_stored(source, settings, most_values).repaired()
 
 
 def read_log(path: Path, settings: Data) -> Log:
@@ -52,7 +52,7 @@ def _log(path: Path, changed: int, settings_json: str) -> Log:
     return Log.of(_sheet(content), settings.rate_hz)
 
 
-def _as_stored(source: Source, settings: Data, most_values: int = MAX_VALUES) -> Sample:
+def as_stored(source: Source, settings: Data, most_values: int = MAX_VALUES) -> Sample:
     content = _content(source, settings, MAX_VALUES if settings.kind == "signal" else most_values)
     if (settings.kind or _kind_of(content)) == "image":
         if isinstance(content, Sheet):
@@ -62,6 +62,8 @@ def _as_stored(source: Source, settings: Data, most_values: int = MAX_VALUES) ->
         return frame.to_frame(_numbers(_matrix(content), most_values), settings)
     if isinstance(content, Frame):
         raise UnusableSample("an image, not a recording")
+    if settings.region:
+        raise UnusableSample("a recording, and data.region is only for images. Remove that setting")
     return to_recording(_sheet(content), settings)
 
 
@@ -87,7 +89,7 @@ def infer_kind(sources: Sequence[Source], settings: Data) -> Kind:
 def inspect_file(path: Path, settings: Data) -> dict[str, Any]:
     try:
         with reading("a sample"):
-            return _as_stored(path, settings).facts()
+            return as_stored(path, settings).facts()
     except UnusableSample as error:
         raise InputError(f"{path}: {error}.") from None
 

@@ -45,6 +45,8 @@ def _picture(frame: Frame, one: Judged) -> dict[str, Any]:
     x, y = one.number("where_x"), one.number("where_y")
     if x is None or y is None:  # or a part without a ring would be known to have passed
         x, y = _strongest_contrast(frame.values)
+    else:
+        x, y = x - frame.corner[0], y - frame.corner[1]
     return {
         "picture": f"data:image/png;base64,{base64.b64encode(png.tobytes()).decode()}",
         "size": [width, height],

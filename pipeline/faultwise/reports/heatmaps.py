@@ -74,6 +74,14 @@ def explained(
     return picture
 
 
+def coloured(values: np.ndarray, low: float, high: float) -> tuple[np.ndarray, np.ndarray]:
+    """In its own colours or a thermal palette, and in grey."""
+    levels = ((values - low) * (255 / (high - low or 1))).clip(0, 255).astype(np.uint8)
+    if levels.ndim == 3:
+        return cv2.cvtColor(levels, cv2.COLOR_RGB2BGR), cv2.cvtColor(levels, cv2.COLOR_RGB2GRAY)
+    return cv2.applyColorMap(levels, cv2.COLORMAP_INFERNO), levels
+
+
 def _frame(frame: Frame, heat: np.ndarray | None, place: Place | None, side: int) -> Picture:
     values = frame.repaired().values
     height, width, colours = values.shape
@@ -82,11 +90,7 @@ def _frame(frame: Frame, heat: np.ndarray | None, place: Place | None, side: int
     size = max(1, round(width * zoom)), max(1, round(height * zoom))
     low, high = values.min(), values.max()
     fitted = cv2.resize(values, size, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR)
-    levels = ((fitted - low) * (255 / (high - low or 1))).clip(0, 255).astype(np.uint8)
-    if colours == 3:
-        shown, grey = cv2.cvtColor(levels, cv2.COLOR_RGB2BGR), cv2.cvtColor(levels, cv2.COLOR_RGB2GRAY)
-    else:
-        shown, grey = cv2.applyColorMap(levels, cv2.COLORMAP_INFERNO), levels
+    shown, grey = coloured(fitted, low, high)
     panels = [shown] if heat is None else [shown, _reddened(grey[..., None], cv2.resize(heat, size))]
     if place:
         centre = int((place[0] + 0.5) * zoom), int((place[1] + 0.5) * zoom)

@@ -43,14 +43,14 @@ class ImagePreparation:
     canvas: list[int]  # the same with a margin, so that no declared shift or turn cuts the frame
     isotherms: list[float]  # on the model's scale
     line_gain: float  # for each pixel that is merged with a line's when a frame is shrunk
-    sides: list[list[int]]  # the least and the greatest height and width in training
+    sides: list[list[int]]  # the least and the greatest height and width of training's files
     clipped: float  # the share of a frame that may lie at its highest value
     stride: int  # between the rows and columns that the textures' quantiles are taken from
 
     @classmethod
     def fit(cls, frames: Iterable[Frame], config: Config) -> "ImagePreparation":
         jobs = in_parallel(lambda some: list(map(_survey, some)), batched(frames, AT_ONCE))
-        units, depths, shapes, means, variances, pixels, clipped = zip(*chain(*jobs), strict=True)
+        units, depths, shapes, files, means, variances, pixels, clipped = zip(*chain(*jobs), strict=True)
         _check_kelvin(config.physics, units[-1])
         channels = sorted({shape[2] for shape in shapes})
         centre = np.mean(means, axis=0)[: channels[-1]]
@@ -60,8 +60,9 @@ class ImagePreparation:
         isotherms = ((levels - centre.mean()) / spread).tolist()
         canvas = _canvas(size, config.physics)
         scale = units[-1], depths[-1], channels, centre.tolist(), spread
-        sides = [extreme(shapes, 0)[:2].tolist() for extreme in (np.min, np.max)]
-        area, most_clipped = min(map(math.prod, (size, sides[1]))), 2 * float(np.quantile(clipped, 0.99))
+        sides = [extreme(files, 0).tolist() for extreme in (np.min, np.max)]
+        area = min(math.prod(size), np.max(shapes, 0)[:2].prod())
+        most_clipped = 2 * float(np.quantile(clipped, 0.99))
         stride = math.ceil(math.sqrt(area / SORTED_AREA)) if area > NATIVE_AREA else 1
         return cls(*scale, size, canvas, isotherms, LINE_GAIN, sides, most_clipped, stride)
 
@@ -144,9 +145,10 @@ class ImagePreparation:
         return np.divide(centred, self.spread, centred)
 
     def _doubt(self, frame: Frame) -> str:
-        height, width, _ = frame.values.shape
+        # In a frame of another size, the region may lie beside the part.
+        (height, width), slack = frame.file_shape, 0 if frame.whole else SIZE_TOLERANCE
         for side, least, most in zip((height, width), *self.sides, strict=True):
-            if not (1 - SIZE_TOLERANCE) * least <= side <= (1 + SIZE_TOLERANCE) * most:
+            if not (1 - slack) * least <= side <= (1 + slack) * most:
                 trained = " to ".join(dict.fromkeys(f"{w}×{h}" for h, w in self.sides))
                 return f"its size is {width}×{height} pixels, and training's was {trained}"
         if frame.over_range:
@@ -162,11 +164,12 @@ def as_pictures(canvas: np.ndarray) -> np.ndarray:
 
 
 def _survey(frame: Frame) -> tuple[Any, ...]:
-    """Its unit, depth, shape, means, variance, a few pixels, and the share that lies at its highest value."""
+    """Its unit, depth, shapes, means, variance, a few pixels, and the share at its highest value."""
     values, (mean, deviation) = frame.values, cv2.meanStdDev(frame.values)
     pixels = cv2.resize(values, (24, 24), interpolation=cv2.INTER_NEAREST).ravel()
     moments = mean.repeat(3 // len(mean)), np.vdot(deviation, deviation) / len(mean)
-    return frame.unit, frame.depth, values.shape, *moments, pixels, _at_highest(values) / values.size
+    shapes = values.shape, frame.file_shape
+    return frame.unit, frame.depth, *shapes, *moments, pixels, _at_highest(values) / values.size
 
 
 def _at_highest(values: np.ndarray) -> int:
