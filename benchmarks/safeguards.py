@@ -37,11 +37,16 @@ def trained(table: pd.DataFrame, preset: str = "default", groups: pd.Series | No
 def welds(folder: Path, data: Path) -> None:
     model, table = faultwise.load(folder), table_of(data / "labels.csv")
     frames = [read(path, model.reading) for path in table.path]
+    places = model.predict(table.path)
     for fault, rows in table[table.label != "good"].groupby("fault_type"):
-        heats = [explain(model, frames[row], 1).heat for row in rows.index]
-        y, x = np.transpose([np.unravel_index(heat.argmax(), heat.shape) for heat in heats])
+        x, y = places.where_x[rows.index], places.where_y[rows.index]
         near = np.hypot(x - rows.defect_x, y - rows.defect_y) <= NEAR
-        print(f"{fault}: the peak is within {NEAR} pixels for {near.sum()} of {len(rows)}")
+        print(f"{fault}: the peak is within {NEAR} pixels for {near.sum()} of {x.count()} that are stopped")
+    for decision, rows in places.groupby("decision"):
+        peaks = np.array([np.max(explain(model, frames[row], 1).heat) for row in rows.index])
+        print(
+            f"Of {len(rows)} that get {decision}, {sum(peaks > 0.5)} show some red and {sum(peaks >= 1)} full red"
+        )
     for shift, count in ((0, 600), (3, 600), (0, 100), (3, 100)):
         batches = [frames[start : start + count] for start in range(0, len(frames), count)]
         moved = [model.predict([frame.values + shift for frame in batch]).attrs["drift"] for batch in batches]

@@ -55,6 +55,8 @@ def test_results_are_those_of_the_clean_frames(limited, model, plates):
     clean, found = model.predict(frames), limited.predict(scenes)
     same = ["decision", "reason", "p_fault", "novelty", "error"]
     pd.testing.assert_frame_equal(found[same], clean[same])
+    where = ["where_x", "where_y"]
+    assert clean.where_x.notna().any() and found[where].equals(clean[where] + REGION[:2])
     assert digest_of(read(scenes[2], Data(kind="image"))).startswith(found.digest[2])
 
 

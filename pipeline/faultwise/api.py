@@ -25,6 +25,7 @@ from faultwise.store.tracking import Run
 from faultwise.tracker import Tracker
 from faultwise.workflow.cluster import connect
 from faultwise.workflow.evaluate import assess, match_labels
+from faultwise.workflow.location import located_held_out
 from faultwise.workflow.reviewed import unchanged, with_verdicts
 
 if TYPE_CHECKING:
@@ -88,7 +89,9 @@ def train(
 
         checkpoint = None if out is None else folder.with_name(f".{folder.name}.resume")
         trained = train(added, settings, run, checkpoint)
-        model = trained.model
+        model, decisions = trained.model, trained.held_out.verdicts.decision
+        learned = trained.prepared.samples
+        model.card.cross_validated |= located_held_out(model, learned, trained.folds, decisions, tracker)
         if test_listing:
             _score_test(model, samples, test_listing, tracker)
         model.card.name, model.card.limits = folder.name, limit_sentences(model.policy, model.card)

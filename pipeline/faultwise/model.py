@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,17 +18,19 @@ from faultwise.dataset.inputs import cut_logs, list_inputs
 from faultwise.dataset.part import Part
 from faultwise.dataset.samples import digest_of
 from faultwise.decision.drift import Indicators
-from faultwise.decision.monitor import FROZEN, Monitor, Row, held
+from faultwise.decision.monitor import FROZEN, WHERE, Monitor, Row, held
 from faultwise.decision.novelty import Novelty
 from faultwise.decision.policy import Policy, Verdicts
 from faultwise.decision.selection import DIGITS, TrainingSet, is_spot_check
 from faultwise.errors import DriftWarning, UnusableSample
-from faultwise.formats.frame import checksum
+from faultwise.formats.frame import Frame, checksum
 from faultwise.formats.logs import Span
 from faultwise.formats.reading import Sample, read
 from faultwise.members.ensemble import Ensemble
+from faultwise.members.heat import heat_of
 from faultwise.members.network.outputs import Encoder, encoded
 from faultwise.parallel import batched, in_parallel
+from faultwise.sensors.image.preparation import ImagePreparation
 from faultwise.sensors.interface import Preparation
 from faultwise.sensors.prepared import PICTURES, Prepared
 
@@ -38,6 +41,7 @@ JOB_PARTS = 64  # that a thread takes at once
 JOB_VALUES = 2**17  # likewise, of their pictures
 LARGEST = 1e9  # spreads, beyond which arithmetic overflows
 TEXT_COLUMNS = ("path", "decision", "reason", "label", "model_id", "error", "digest")
+Place = tuple[int, int]  # x and y in the file's pixels
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,7 @@ class Scores:
     novelty: float
     indicators: np.ndarray
     doubt: str
+    place: Place | None = None  # of the strongest evidence in a frame
 
 
 @dataclass(frozen=True)
@@ -123,7 +128,7 @@ class Model:
     def columns(self) -> list[str]:
         scores = ["p_fault", *self._class_columns, "uncertainty", "disagreement", "novelty"]
         for_review = ["spot_check", "spot_check_rate", "digest"]
-        return ["path", "decision", "reason", "label", *scores, "model_id", "error", *for_review]
+        return ["path", "decision", "reason", "label", *scores, "model_id", "error", *for_review, *WHERE]
 
     def inputs(self, inputs: Any, passed_over: list[Path] | None = None) -> Iterator[Part]:
         if "path" in getattr(inputs, "columns", ()):
@@ -153,9 +158,11 @@ class Model:
 
     def score_batch(self, parts: Sequence[Part]) -> list[Scored]:
         scored, waiting, values = [], dict[int, Prepared](), 0
+        samples: list[Sample] = []  # of those that wait
         for position, part in enumerate(parts):
             try:
                 waiting[position] = self.prepare(sample := self.read(part))
+                samples.append(sample)
                 region = checksum(sample.values) if self.reading.region else ""
                 scored.append(Scored(part, digest=digest_of(sample), region_digest=region))
             except UnusableSample as error:
@@ -163,15 +170,25 @@ class Model:
             # A long recording has many windows, and does not wait for the others.
             values += waiting[position].arrays[PICTURES].size if position in waiting else 0
             if waiting and (len(scored) == len(parts) or values > JOB_VALUES):
-                for done, scores in zip(waiting, self.scores(list(waiting.values())), strict=True):
+                for done, scores in zip(waiting, self.scores(list(waiting.values()), samples), strict=True):
                     scored[done] = replace(scored[done], scores=scores)
-                waiting, values = {}, 0
+                waiting, samples, values = {}, [], 0
         return scored
 
-    def scores(self, batch: Sequence[Prepared]) -> list[Scores]:
-        evidence, novelty = self.ensemble.judge(encoded(self.network, batch, self.ensemble.reads))
-        each = zip(evidence.swapaxes(0, 1), novelty.tolist(), batch, strict=True)
-        return [Scores(evidence, novelty, one.indicators, one.doubt) for evidence, novelty, one in each]
+    def scores(self, batch: Sequence[Prepared], samples: Sequence[Sample] = ()) -> list[Scores]:
+        """Places need the `samples` that were prepared."""
+        batch = encoded(self.network, batch, self.ensemble.reads)
+        evidence, novelty = self.ensemble.judge(batch)
+        each = zip_longest(evidence.swapaxes(0, 1), novelty.tolist(), batch, map(self.place, batch, samples))
+        return [Scores(logits, odd, one.indicators, one.doubt, place) for logits, odd, one, place in each]
+
+    def place(self, part: Prepared, sample: Sample) -> Place | None:
+        """Of the strongest evidence in a frame, given what the network made of it."""
+        preparation = self.preparation
+        if not (isinstance(sample, Frame) and isinstance(preparation, ImagePreparation)):
+            return None
+        heat = heat_of(self.ensemble.members, part)
+        return preparation.in_file(heat.peak(preparation.box(sample)), sample) if heat else None
 
     def decide(self, scores: Sequence[Scores]) -> Verdicts:
         out_of_range = self.indicators.out_of_range(np.array([one.indicators for one in scores]))
@@ -187,6 +204,8 @@ class Model:
             row = next(judged) if one.scores else {"decision": "review", "reason": "could not be judged"}
             if one.scores and monitor.repeats(one.part.name, one.region_digest or one.digest):
                 row |= {"decision": "review", "reason": FROZEN}
+            if one.scores and one.scores.place:
+                row |= dict(zip(WHERE, one.scores.place, strict=True))
             row |= {"path": one.part.name, "model_id": self.model_id, "error": one.error}
             row |= {"spot_check": is_spot_check(one.digest, rate), "spot_check_rate": rate}
             yield blank | row | {"digest": one.digest[:DIGITS]} | dict(one.part.columns)

@@ -86,15 +86,6 @@ def test_flipped_labels_are_the_most_doubtful(plates, tiny):
     assert set(doubtful.path[:3]) == {"array 3", "array 4", "array 50"}
 
 
-def test_the_heatmap_peaks_on_the_defect(model, plates):
-    spotted, hits = plates(45, seed=3)[0][::3], []
-    for frame in spotted:
-        heat = explain(model, read(frame, model.reading), 1).heat
-        places = [np.unravel_index(one.argmax(), one.shape) for one in (heat, frame - np.arange(48) / 2)]
-        hits.append(np.hypot(*np.subtract(*places)) < 10)
-    assert np.mean(hits) >= 0.8
-
-
 def test_an_input_two_spreads_past_every_training_sample_is_untrusted(model):
     scores = model.novelty.scores[-1] + np.array([1, 2])
     assert model.novelty.judge(scores, np.full(2, "")).untrusted.tolist() == [

@@ -12,6 +12,7 @@ from faultwise.decision.drift import Drift, Indicators
 
 FROZEN = "the same values as the input before it: the sensor may be frozen"
 DRIFTED = "held for drift"
+WHERE = "where_x", "where_y"
 Row = dict[str, Any]
 
 
@@ -47,8 +48,7 @@ class Monitor:
 
 
 def held(row: Row, drift: Drift) -> Row:
-    return (
-        row | {"decision": "review", "reason": DRIFTED}
-        if drift.harmful and row["decision"] == "pass"
-        else row
-    )
+    """The final row. A part that still passes has no place to look at."""
+    if row["decision"] != "pass":
+        return row
+    return row | ({"decision": "review", "reason": DRIFTED} if drift.harmful else dict.fromkeys(WHERE))

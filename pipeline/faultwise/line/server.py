@@ -22,7 +22,6 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from faultwise.dataset.inputs import cut_logs
 from faultwise.dataset.part import Part
 from faultwise.decision.monitor import Monitor, Row, held
-from faultwise.errors import InputError
 from faultwise.line.listening import guard, listen, run
 from faultwise.model import Model
 from faultwise.reports.batch import drawn
@@ -31,7 +30,7 @@ from faultwise.reports.wording import promises
 from faultwise.tracker import Tracker
 
 DRIFT_PARTS = 100  # parts arrive singly, so drift is judged on the latest this many
-MOST_HEATMAPS = 16  # in one answer: each holds up the other clients
+MOST_HEATMAPS = 16  # in one answer, which they would otherwise make too large
 
 
 @dataclass
@@ -45,7 +44,7 @@ class Judge:
 
     def __init__(self, model: Model) -> None:
         self.model, self.monitor, self.drift = model, Monitor(model.indicators, DRIFT_PARTS), ""
-        self.waiting, self.turn, self.drawing = deque[Waiting](), threading.Lock(), threading.Lock()
+        self.waiting, self.turn = deque[Waiting](), threading.Lock()
 
     def __call__(self, uploads: list[UploadFile], heatmaps: bool) -> list[Row]:
         with _on_disk(uploads) as inputs:
@@ -57,8 +56,8 @@ class Judge:
                     self._judge(others if any(one is request for one in others) else [request, *others])
             rows = request.rows or []
             for row, part in zip(rows[: MOST_HEATMAPS * heatmaps], request.parts, strict=False):
-                with self.drawing:  # matplotlib is not safe in threads
-                    row |= {} if row["error"] else self._heatmap(row, part)
+                if not row["error"]:
+                    row["heatmap"] = base64.b64encode(drawn(self.model, row, part)).decode()
         return rows
 
     def _judge(self, requests: list[Waiting]) -> None:
@@ -68,12 +67,6 @@ class Judge:
         self.drift = str(drift)
         for request in requests:
             request.rows = [held(row, drift) for row in islice(each, len(request.parts))]
-
-    def _heatmap(self, row: Row, part: Part) -> Row:
-        try:
-            return {"heatmap": base64.b64encode(drawn(self.model, row, part)).decode()}
-        except InputError as error:  # without torch, the decision still stands
-            return {"heatmap_error": str(error)}
 
 
 class SizeLimit:

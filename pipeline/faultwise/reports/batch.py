@@ -12,12 +12,11 @@ from faultwise.dataset.part import Part
 from faultwise.decision.drift import Drift
 from faultwise.decision.monitor import Monitor, Row, held
 from faultwise.errors import UnusableSample
-from faultwise.model import Model, Scored
+from faultwise.model import Model, Place, Scored
 from faultwise.parallel import batched, in_parallel
-from faultwise.reports.heatmaps import LARGE, SMALL, Place, draw, explained
+from faultwise.reports.heatmaps import LARGE, SMALL, explained
 from faultwise.reports.wording import promises
 
-HEATMAPS = 8  # for each decision on the page, since one takes as long as a hundred plain pictures
 JOB_PARTS = 16  # that a thread draws at once
 
 
@@ -77,7 +76,6 @@ class Batch:
             date=datetime.now().astimezone(),
             counts=self.counts,
             drift=str(self.drift),
-            heatmaps=HEATMAPS,
             listed={decision: self._listed(decision) for decision in self.entries},
         )
 
@@ -86,20 +84,14 @@ class Batch:
         ranked = sorted(self.entries[decision], key=lambda entry: -2 if entry.error else -entry.p_fault)
         plain = len(ranked) if decision == "pass" else sum(bool(entry.error) for entry in ranked)
         yield from ((entry, None, []) for entry in ranked[:plain])
-        yield from (self._shown(entry, heatmap=True) for entry in ranked[plain : plain + HEATMAPS])
-        jobs = batched(ranked[plain + HEATMAPS :], JOB_PARTS)
-        for done in in_parallel(lambda job: [self._shown(entry, heatmap=False) for entry in job], jobs):
+        jobs = batched(ranked[plain:], JOB_PARTS)
+        for done in in_parallel(lambda job: list(map(self._shown, job)), jobs):
             yield from done
 
-    def _shown(self, entry: Entry, heatmap: bool) -> Shown:
-        model = self.model
+    def _shown(self, entry: Entry) -> Shown:
+        model, label = self.model, self.model.classes.names.index(entry.label)
         try:
-            sample = model.read(entry.part)
-            picture = (
-                explained(model, sample, model.classes.names.index(entry.label), entry.place, SMALL)
-                if heatmap
-                else draw(model, sample, None, entry.place, SMALL)
-            )
+            picture = explained(model, model.read(entry.part), label, entry.place, SMALL)
         except UnusableSample as error:
             return entry, None, [f"No picture, since the file has changed after it was judged: {error}."]
         return entry, picture.for_page(), picture.caption
@@ -112,4 +104,4 @@ def drawn(model: Model, row: Row, part: Part) -> bytes:
 
 
 def _place(row: Row) -> Place | None:
-    return (row["where_x"], row["where_y"]) if isinstance(row.get("where_x"), int | float) else None
+    return (row["where_x"], row["where_y"]) if row["where_x"] is not None else None

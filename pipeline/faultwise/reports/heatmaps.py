@@ -11,16 +11,14 @@ from PIL import Image, PngImagePlugin
 from faultwise.formats.frame import Frame
 from faultwise.formats.reading import Sample
 from faultwise.formats.recording import Recording
-from faultwise.model import Model
-from faultwise.sensors.signal.preparation import SignalPreparation, _chosen
+from faultwise.model import Model, Place
+from faultwise.sensors.signal.preparation import SignalPreparation
 from faultwise.store.predictions import MAKER
 from faultwise.workflow.explain import explain
 
-FAINT = 0.15  # evidence that fills the colour scale at least, so that nothing does not look like something
 SMALL, LARGE = 180, 400  # a picture has about as many pixels as a square with this side
 RED, RING, WHITE = (60, 30, 255), (255, 255, 0), (255, 255, 255)  # blue, green, red
 FONT, LINE, MARGIN = (cv2.FONT_HERSHEY_SIMPLEX, 0.4), 16, 24
-Place = tuple[float, float]  # x and y in the frame's pixels
 
 
 @dataclass(frozen=True)
@@ -65,11 +63,11 @@ def explained(
 ) -> Picture:
     """With the model's evidence. `label` and `fold` are those of `explain`."""
     found = explain(model, sample, label, fold)
-    picture = draw(model, sample, found.heat / max(found.heat.max(), FAINT), place, side)
-    if found.descriptor_share > 0.5:
+    picture = draw(model, sample, found.heat, place, side)
+    if found.descriptors:
         picture.caption.append(
-            f"Descriptors carry {found.descriptor_share:.0%} of this decision, and red shows only the "
-            f"network's part. They rest most on: {'; '.join(found.descriptors)}."
+            f"Measurements of the whole part carry {found.descriptor_share:.0%} of this decision, and red "
+            f"cannot show those. The chief ones: {'; '.join(found.descriptors)}."
         )
     return picture
 
@@ -93,7 +91,7 @@ def _frame(frame: Frame, heat: np.ndarray | None, place: Place | None, side: int
     shown, grey = coloured(fitted, low, high)
     panels = [shown] if heat is None else [shown, _reddened(grey[..., None], cv2.resize(heat, size))]
     if place:
-        centre = int((place[0] + 0.5) * zoom), int((place[1] + 0.5) * zoom)
+        centre = [int((at - start + 0.5) * zoom) for at, start in zip(place, frame.corner, strict=True)]
         for colour, thickness in (((0, 0, 0), 4), (RING, 2)):
             cv2.circle(panels[-1], centre, max(8, min(size) // 8), colour, thickness, cv2.LINE_AA)
     caption = [] if colours == 3 else [f"From {low:.5g} (dark) to {high:.5g} {frame.unit} (bright)."]
@@ -103,7 +101,7 @@ def _frame(frame: Frame, heat: np.ndarray | None, place: Place | None, side: int
 def _recording(
     recording: Recording, preparation: SignalPreparation, heat: np.ndarray | None, side: int
 ) -> Picture:
-    values = _chosen(recording, preparation.names, preparation.unused)
+    values = preparation.channels_of(recording)
     (channels, count), width = values.shape, 2 * side - MARGIN
     lane = max(LINE, side // max(2, channels), side // 10)
     # The extremes of each stretch, so that a spike is drawn however long the recording.

@@ -8,6 +8,7 @@ from faultwise.card import ModelCard
 from faultwise.decision.policy import LIMITED, Policy, defects_needed, shortfall
 from faultwise.model import Model
 from faultwise.workflow.limits import Cost
+from faultwise.workflow.location import NEAR
 
 FIGURES = {
     "auroc": ("AUROC", ".3f"),
@@ -15,6 +16,7 @@ FIGURES = {
     "escape_rate": ("Defects that pass (escapes)", ".1%"),
     "false_reject_rate": ("Good parts rejected", ".1%"),
     "good_pass_rate": ("Good parts that pass", ".1%"),
+    "located_rate": (f"Stopped defects located within {NEAR} pixels", ".1%"),
     "calibration_error": ("Calibration error", ".3f"),
 }
 BY_MIX = {"review_rate": ("Sent to review", ".1%"), "average_precision": ("Average precision", ".3f")}

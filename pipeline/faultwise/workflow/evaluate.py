@@ -16,6 +16,7 @@ from faultwise.decision.selection import as_numbers
 from faultwise.errors import InputError, some
 from faultwise.model import Model
 from faultwise.tracker import Tracker
+from faultwise.workflow.location import located
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,14 @@ def assess(model: Model, listing: Listing, good: str | None, tracker: Tracker) -
         if listed:
             tracker.note(message)
     verdicts = model.decide([scores for row in rows if (scores := scored[row].scores)])
-    figures = measure(verdicts, labels[rows], encode_groups(listing)[rows], model.classes, model.policy)
+    groups = encode_groups(listing)
+    figures = measure(verdicts, labels[rows], groups[rows], model.classes, model.policy)
+    stopped = rows[(verdicts.decision != "pass") & ((labels[rows] > 0) | (not model.classes.has_good))]
+    masked = ((scored[row], groups[row]) for row in stopped if listing.parts[row].mask)
+    figures |= located(
+        ((one.part, model.read(one.part), one.scores.place, group) for one, group in masked if one.scores),
+        tracker,
+    )
     figures |= {"model_id": model.model_id, "left_out": left_out, "new_labels": new}
     return Assessment(
         verdicts,

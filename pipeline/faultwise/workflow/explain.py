@@ -6,19 +6,20 @@ from typing import Any
 import numpy as np
 
 from faultwise.formats.reading import Sample
+from faultwise.members.heat import heat_of
 from faultwise.members.interface import EVERY_FOLD
-from faultwise.members.network.outputs import LOGITS
+from faultwise.members.network.outputs import MAPS, encoded
 from faultwise.model import Model
-from faultwise.sensors.prepared import PICTURES
+from faultwise.sensors.prepared import PICTURES, Prepared
 
 NAMED = 3  # descriptors
 
 
 @dataclass(frozen=True)
 class Explanation:
-    heat: np.ndarray  # over the frame's pixels or the recording's samples: evidence above its median
+    heat: np.ndarray | None  # over the frame or along the recording: 0 is like good parts, 1 clearly faulty
     descriptor_share: float  # of the evidence, for or against
-    descriptors: list[str]  # those that weigh most
+    descriptors: list[str]  # those that weigh most, if descriptors supply most of it
 
 
 def explain(model: Model, sample: Sample, label: int, fold: int | None = None) -> Explanation:
@@ -28,34 +29,35 @@ def explain(model: Model, sample: Sample, label: int, fold: int | None = None) -
     if model.classes.has_good:  # this fault against good or, for a good part, any fault
         target = np.eye(count)[label] if label else np.r_[0, np.full(count - 1, 1 / (count - 1))]
         target -= np.eye(count)[0]
-    arrays, layers = model.prepare(sample).arrays, model.in_torch().network
-    maps, margin = (
-        abs(arrays[PICTURES]).mean(1),
-        0.0,
-    )  # without a network, the departure from the usual picture
-    if layers and layers.members:  # type: ignore[attr-defined]
-        each = model.card.config.ensemble.snapshots
-        heads = folds if fold is None else slice(fold * each, (fold + 1) * each)
-        maps, margin = layers.evidence_maps(arrays[PICTURES], target, heads)  # type: ignore[attr-defined]
-    heat = model.preparation.on_sample(maps, sample)
+    part, preparation = as_seen(model, sample, fold), model.preparation
+    found = heat_of(model.ensemble.members, part)
+    heat = preparation.on_sample(found.pixels(preparation.picture_shape), sample) if found else None
 
+    def said(member: Any, weight: float, rows: np.ndarray) -> np.ndarray:
+        return weight * member.logits(rows, folds).mean(0) @ target
+
+    weighted = zip(model.ensemble.members, model.ensemble.calibration.weights, strict=True)
+    each: list[Any] = [(one, w, said(one, w, part.arrays[one.reads][None])[0]) for one, w in weighted if w]
+    theirs = [one for one in each if one[0].reads in preparation.families]
+    evidence, total = (sum(one[2] for one in some) for some in (theirs, each))
+    share = abs(evidence) / (abs(evidence) + abs(total - evidence) + 1e-9)
     effects: dict[str, float] = {}
-    theirs = networks = 0.0
-    member: Any
-    for member, weight in zip(model.ensemble.members, model.ensemble.calibration.weights, strict=True):
-        if member.reads == LOGITS:
-            networks = weight * margin
-        if not weight or member.reads not in model.preparation.families:
-            continue
-        row = arrays[member.reads]
-        names, groups = np.unique(
-            model.preparation.descriptor_names(member.reads, len(row)), return_inverse=True
-        )
-        # What the members would say if each descriptor in turn had its usual value.
-        swapped = np.where(groups == np.arange(-1, len(names))[:, None], member.usual, row)
-        said = weight * member.logits(swapped, folds).mean(0) @ target
-        theirs += said[0]
-        for name, effect in zip(names.tolist(), said[0] - said[1:], strict=True):
+    for member, weight, own in theirs if share > 0.5 else ():
+        row = part.arrays[member.reads]
+        names, groups = np.unique(preparation.descriptor_names(member.reads, len(row)), return_inverse=True)
+        # What the member would say if each descriptor in turn had its usual value.
+        swapped = np.where(groups == np.arange(len(names))[:, None], member.usual, row)
+        for name, effect in zip(names.tolist(), own - said(member, weight, swapped), strict=True):
             effects[name] = effects.get(name, 0) + effect
-    strongest = sorted(effects, key=lambda name: -abs(effects[name]))[:NAMED]
-    return Explanation(heat - np.median(heat), abs(theirs) / (abs(theirs) + abs(networks) + 1e-9), strongest)
+    return Explanation(heat, share, sorted(effects, key=lambda name: -abs(effects[name]))[:NAMED])
+
+
+def as_seen(model: Model, sample: Sample, fold: int | None = None) -> Prepared:
+    """All that the members read of a sample. With a `fold`, the map is that fold's alone, through torch."""
+    part = encoded(model.network, [model.prepare(sample)], model.ensemble.reads)[0]
+    if fold is None or MAPS not in part.arrays:
+        return part
+    layers: Any = model.in_torch().network
+    each = len(layers.members) // len(model.card.seeds)
+    own = type(layers)(layers.backbone, layers.members[fold * each :][:each], layers.head, layers.classes)
+    return part | {MAPS: own.run(part.arrays[PICTURES])[2]}

@@ -10,7 +10,7 @@ from torch import nn
 from faultwise.errors import InputError
 from faultwise.parallel import R, T, in_parallel
 
-# torch's switches are global, and heatmaps are drawn beside the scoring thread.
+# torch's switches are global, and several threads score.
 _switching = threading.RLock()
 
 

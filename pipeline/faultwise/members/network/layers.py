@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import nn
 
 from faultwise.members.network.backbone import Backbone, Cut, blank_backbone
@@ -60,42 +59,6 @@ class Layers(nn.Module):
         with repeatable():
             logits, *others = zip(*map(self, parts), strict=True)
         return torch.cat(logits, 1).cpu().numpy(), *(torch.cat(one).cpu().numpy() for one in others)
-
-    @repeatable()
-    def evidence_maps(
-        self, pictures: np.ndarray, target: np.ndarray, chosen: slice
-    ) -> tuple[np.ndarray, float]:
-        """Each pixel's evidence for the mix of logits `target`, and the mix itself.
-
-        Evidence is the gradient times a patch's departure from the picture's mean, at the trunk's output.
-        Later layers respond beside a defect as much as on it.
-        """
-        maps, margins, arrange = [], [], self.backbone.blocks[-1]
-        for chunk in chunks(torch.from_numpy(pictures), next(self.parameters()).device):
-            features = self.trunk(chunk).detach().requires_grad_()
-            logits = torch.cat([member(features)[0] for member in list(self.members)[chosen]]).mean(0)
-            margins.append(logits @ features.new_tensor(target))
-            (gradient,) = torch.autograd.grad(margins[-1].sum(), features)
-            pair = (features.detach(), gradient)
-            patches, slopes = (
-                one.permute(0, 2, 3, 1) if self.backbone.whole else arrange(one)[0] for one in pair
-            )
-            grid = ((patches - patches.mean((1, 2), keepdim=True)) * slopes).sum(-1)
-            maps.append(self._enlarged(64 * F.avg_pool2d(grid, 8) if self.backbone.whole else grid))
-        return torch.cat(maps).cpu().numpy(), torch.cat(margins).mean().item()
-
-    def _enlarged(self, grid: torch.Tensor) -> torch.Tensor:
-        """A map of patches at the pictures' size."""
-        height, width = self.cut.shape[1:]
-        padded = cast(Any, self.trunk)[0].size
-        large = F.interpolate(grid[:, None], padded, mode="bilinear")[:, 0]
-        # A padded convolution centres each cell on its first pixel, and one that cuts tiles does not.
-        stem = next((layer for layer in self.modules() if isinstance(layer, nn.Conv2d)), None)
-        shifted = stem and stem.padding != (0, 0) and not self.backbone.whole
-        offset = padded[1] // grid.shape[2] // 2 if shifted else 0
-        return F.pad(large, (0, offset, 0, offset), "replicate")[
-            :, offset : offset + height, offset : offset + width
-        ]
 
     def state(self) -> dict[str, Any]:
         weights = {name: tensor.cpu().contiguous().numpy() for name, tensor in self.state_dict().items()}

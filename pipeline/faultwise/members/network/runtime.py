@@ -21,7 +21,7 @@ def session(graph: bytes) -> Any:
 
 
 class CompiledNetwork:
-    """The network as an ONNX graph. Its layers wait as arrays until a heatmap needs their gradients."""
+    """The network as an ONNX graph. Its layers wait as arrays until torch needs them."""
 
     def __init__(self, graph: bytes, **layers: Any) -> None:
         self.graph, self.layers = graph, layers
@@ -37,7 +37,7 @@ class CompiledNetwork:
         try:
             from faultwise.members.network.layers import Layers
         except ImportError as error:
-            raise InputError(f"Heatmaps and --torch need {error.name}, which is not installed.") from None
+            raise InputError(f"--torch needs {error.name}, which is not installed.") from None
         return Layers.restore(**self.layers)
 
     @property

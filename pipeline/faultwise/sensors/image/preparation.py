@@ -118,9 +118,23 @@ class ImagePreparation:
         return [*levels, ("contrast", "", 1), ("fine detail", "", 1)]
 
     def on_sample(self, maps: np.ndarray, frame: Frame) -> np.ndarray:
-        fitted = _zoomed(frame.values, self._zoom(frame.values))
-        top, left = np.subtract(self.canvas, fitted) // 2
-        return cv2.resize(maps[0, top : top + fitted[0], left : left + fitted[1]], frame.values.shape[1::-1])
+        left, top, width, height = self.box(frame)
+        return cv2.resize(maps[0, top : top + height, left : left + width], frame.values.shape[1::-1])
+
+    def box(self, frame: Frame) -> tuple[int, int, int, int]:
+        """The x, y, width and height of a frame on the canvas."""
+        height, width = _zoomed(frame.values, self._zoom(frame.values))
+        return (self.canvas[1] - width) // 2, (self.canvas[0] - height) // 2, width, height
+
+    def in_file(self, point: tuple[float, float], frame: Frame) -> tuple[int, int]:
+        """The x and y of the file's pixel that is nearest to a point on the canvas."""
+        box = self.box(frame)
+        axes = zip(point, box[:2], box[2:], frame.values.shape[1::-1], frame.corner, strict=True)
+        x, y = (
+            corner + min(max(int((at - start + 0.5) * side / fitted), 0), side - 1)
+            for at, start, fitted, side, corner in axes
+        )
+        return x, y
 
     def summary(self) -> str:
         return (

@@ -148,7 +148,7 @@ class SignalPreparation:
 
     def _doubt(self, recording: Recording) -> str:
         """Why a recording cannot be trusted to pass, or nothing."""
-        found = faults.symptoms(_chosen(recording, self.names, self.unused))
+        found = faults.symptoms(self.channels_of(recording))
         for name, symptoms, worst in zip(self.names, found, self.worst_symptoms, strict=False):
             if fault := faults.fault(symptoms, worst):
                 return f"channel {name.removeprefix('channel ')} {fault}, unlike in training"
@@ -159,13 +159,17 @@ class SignalPreparation:
         return {len(self.names), len(self.names) + len(self.unused)}
 
     def shifted(self, recording: Recording, offset: float, gain: float) -> Recording:
-        values = _chosen(recording, self.names, self.unused)
+        values = self.channels_of(recording)
         centre = values.mean(1, keepdims=True)
         moved = ((values - centre) * gain + centre + offset * np.c_[self.spread]).astype(np.float32)
         return replace(recording, values=moved, names=self.names if self.named else None)
 
     def is_one(self, array: np.ndarray) -> bool:
         return array.ndim == 1 or (array.ndim == 2 and not self._channel_counts.isdisjoint(array.shape))
+
+    def channels_of(self, recording: Recording) -> np.ndarray:
+        """Those that the model reads, in the order of `names`."""
+        return _chosen(recording, self.names, self.unused)
 
     def scaled(self, recording: Recording) -> np.ndarray:
         """Channels × samples in the model's order, at its rate and on its scale."""
