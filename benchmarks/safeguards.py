@@ -44,9 +44,7 @@ def welds(folder: Path, data: Path) -> None:
         print(f"{fault}: the peak is within {NEAR} pixels for {near.sum()} of {x.count()} that are stopped")
     for decision, rows in places.groupby("decision"):
         peaks = np.array([np.max(explain(model, frames[row], 1).heat) for row in rows.index])
-        print(
-            f"Of {len(rows)} that get {decision}, {sum(peaks > 0.5)} show some red and {sum(peaks >= 1)} full red"
-        )
+        print(f"{decision}: of {len(rows)}, {sum(peaks > 0.5)} show red and {sum(peaks >= 1)} full red")
     for shift, count in ((0, 600), (3, 600), (0, 100), (3, 100)):
         batches = [frames[start : start + count] for start in range(0, len(frames), count)]
         moved = [model.predict([frame.values + shift for frame in batch]).attrs["drift"] for batch in batches]
