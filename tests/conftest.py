@@ -2,6 +2,7 @@ import os
 
 os.environ["HF_HUB_OFFLINE"] = "1"
 os.environ["OMP_NUM_THREADS"] = "1"  # such small networks gain nothing from more, and files run side by side
+os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # loopback only, on any system. Ray reads it on import.
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 
 import cv2

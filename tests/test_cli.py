@@ -58,12 +58,12 @@ def test_bad_files_are_named_and_left_out(cli, folders, options, model):
 
 def test_bad_data_gets_one_message_and_leaves_nothing(cli, folders, options):
     Path("empty").mkdir()
-    shutil.copytree(folders / "good", "one/good")
+    shutil.copytree(folders / "spot", "one/spot")
     shutil.copytree(folders, "mixed")
     cv2.imwrite("mixed/good/odd.png", np.eye(32, dtype=np.uint8))
     cases = {
         "empty": "one subfolder per class",
-        "one": "two classes",
+        "one": "needs good parts",
         "mixed": "odd.png",
         "absent": "not exist",
     }

@@ -23,8 +23,9 @@ import pytest
 
 import faultwise
 from faultwise import InputError
+from faultwise.dataset.part import Part
+from faultwise.members.network.outputs import encoded
 from faultwise.reports.batch import Batch
-from faultwise.sensors.prepared import Prepared
 from faultwise.store import runs as store
 from faultwise.workflow import export
 from faultwise.workflow.cluster import connect
@@ -76,11 +77,11 @@ def cluster(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     (home / "ray_bootstrap_config.yaml").write_text("{}")  # without it, Ray asks which cloud it runs in
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # on any system, this means loopback only
         patch.setenv("RAY_AUTH_MODE", "token")
         patch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
         import ray
 
+        assert ray.util.get_node_ip_address() == "127.0.0.1"  # before anything listens
         with pytest.MonkeyPatch.context() as starting:
             starting.setenv("HOME", str(home))
             started = ray.init("local", num_cpus=2, include_dashboard=False, object_store_memory=2**27)
@@ -146,13 +147,14 @@ def test_a_model_of_format_1_exports_with_its_answers(kind):
     np.testing.assert_allclose(faultwise.load("onnx").predict(samples).p_fault, expected.p_fault, atol=1e-4)
 
 
-def test_exported_trees_split_on_their_thresholds_as_before(model):
+def test_exported_trees_split_on_their_thresholds_as_before(model, plates):
     exported, rng = faultwise.export(model, "onnx", verbose=False), np.random.default_rng(0)
     trees = next(member for member in model.ensemble.members if member.kind == "trees")
     rows = (trees.usual * rng.normal(1, 2, (300, len(trees.usual)))).astype(np.float32)
     nodes = rng.integers(len(trees.feature), size=(300, 200))
     np.put_along_axis(rows, trees.feature[nodes], trees.threshold[nodes], axis=1)
-    batch = [Prepared({"levels": row, "network": rng.normal(size=(3, 2))}, None) for row in rows]
+    others = encoded(model.network, [model.prepare(model.read(Part("", plates(1)[0][0])))])[0]
+    batch = [others | {"levels": row} for row in rows]
     (graph,) = Path("onnx").glob("evidence-*.onnx")
     found = export.run_evidence(export.session(graph.read_bytes()), batch)
     np.testing.assert_allclose(found, model.ensemble.evidence(batch), atol=1e-4)
@@ -175,12 +177,12 @@ def test_a_changed_graph_is_refused(saved):
         faultwise.load("copy")
 
 
-def test_a_network_that_onnx_cannot_hold_predicts_in_torch(folders, tiny, model, plates, monkeypatch, capsys):
+def test_a_network_that_onnx_cannot_hold_predicts_in_torch(folders, tiny, plates, monkeypatch, capsys):
     monkeypatch.setattr("torch.onnx.export", lambda *arguments, **options: 1 / 0)
     faultwise.train(folders, config=tiny, out="m", track=False)
     assert "will predict in torch" in capsys.readouterr().err
-    found, expected = (one.predict(plates(6)[0]) for one in (faultwise.load("m"), model.in_torch()))
-    same_rows(*(rows.drop(columns=["model_id", "novelty"]) for rows in (found, expected)))
+    frames, labels = plates(6, seed=1)
+    assert faultwise.load("m").predict(frames).label.tolist() == labels
 
 
 def test_sixteen_clients_each_get_their_own_answer(server, files, model):

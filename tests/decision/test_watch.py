@@ -6,9 +6,9 @@ import pytest
 from scipy.spatial.distance import mahalanobis
 
 import faultwise
-from faultwise.decision import novelty
 from faultwise.decision.drift import FALSE_ALARMS, Indicators
 from faultwise.formats.reading import read
+from faultwise.members.kinds import gaussian
 from faultwise.workflow.explain import explain
 
 ABOUT = [(name, "K", 1.0) for name in "abc"]
@@ -45,13 +45,14 @@ def test_a_warmer_batch_is_named_and_more_defects_are_not(model, plates):
         model.predict([frame + 3 for frame in frames])
 
 
-def test_a_cloud_gives_the_mahalanobis_distance():
+def test_a_gaussian_gives_the_mahalanobis_distance():
     rng = np.random.default_rng(0)
-    rows, new = rng.normal(size=(500, 5)) @ rng.normal(size=(5, 5)), rng.normal(size=5)
-    cloud = novelty.Cloud.fit(rows, True)
-    covariance = np.cov(rows.T, bias=True) + novelty.SHRINKAGE * np.diag(cloud.scale**2)
-    expected = mahalanobis(new, rows.mean(0), np.linalg.inv(covariance)) ** 2
-    assert np.exp(cloud.distance(new)) / novelty.SHRINKAGE == pytest.approx(expected, rel=1e-3)
+    rows, new = rng.normal(size=(500, 5)) @ rng.normal(size=(5, 5)), rng.normal(size=(1, 5))
+    centre, scale, axes = gaussian.fit_gaussian(rows, bend=0)
+    member = gaussian.Gaussian("levels", 2, 0, 1, "whole", 0, centre[None], scale[None], axes[None])
+    covariance = np.cov(rows.T, bias=True) + gaussian.SHRINKAGE * np.diag(scale[0] ** 2)
+    expected = mahalanobis(new[0], rows.mean(0), np.linalg.inv(covariance)) ** 2
+    assert member.distances(new, slice(1)).item() / gaussian.SHRINKAGE == pytest.approx(expected, rel=1e-3)
 
 
 def test_strange_frames_go_to_review_and_few_good_ones_do(model, plates):

@@ -63,7 +63,9 @@ def test_every_part_of_a_batch_can_be_found_and_all_but_passes_have_a_picture(
     assert listed() == sorted(table.path[table.decision == "reject"]) and len(listed()) > 20
     page.select_option("select", "")
     page.fill("input", "缝7.TIFF")
-    assert page.locator("article:visible b").all_inner_texts() == [*table.path[table.path.str.contains("焊")]]
+    assert page.locator("article:visible b").all_text_contents() == [
+        *table.path[table.path.str.contains("焊")]
+    ]
     assert page.inner_text("output") == "Showing 1 of 150 parts."
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from faultwise.dataset.splits import is_learnable
 from faultwise.decision.calibration import Calibration
 
 HALFWAY = 8.0  # groups of defects at which the fitted weights count as much as the starting ones
@@ -20,9 +21,7 @@ class HeldOut:
     weights: np.ndarray  # 0 for a selected part
 
 
-def weigh(
-    logits: np.ndarray, priors: np.ndarray, reserved: np.ndarray, held: HeldOut, calibrated: bool
-) -> Calibration:
+def weigh(logits: np.ndarray, priors: np.ndarray, reserved: np.ndarray, held: HeldOut) -> Calibration:
     """`logits` is members × samples × classes. `priors` are their weights without defects.
 
     The `reserved` ones keep a share however many defects there are.
@@ -45,7 +44,7 @@ def weigh(
         weights = (1 - RESERVE) * (trust * unit(np.array(fitted.weights)) + (1 - trust) * weights)
         weights += RESERVE * unit(priors * reserved)
         weights = _without_negligible(weights, logits)
-    if calibrated:
+    if is_learnable(held.groups[fault & fair]):
         summed = Calibration.fit(
             np.tensordot(weights, logits[:, fair], 1)[None], held.labels[fair], held.weights[fair]
         )

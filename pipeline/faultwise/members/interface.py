@@ -24,6 +24,7 @@ class Member(ABC):
 
     cost: ClassVar[int] = 0  # cheap kinds are fitted first
     needs_defects: ClassVar[bool] = True
+    optional: ClassVar[bool] = True  # if not, `ensemble.without` only takes its weight away
     reads: str  # an array of `Prepared`
 
     @classmethod

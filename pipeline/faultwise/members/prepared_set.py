@@ -64,8 +64,8 @@ class PreparedSet:
     @property
     def patch_name(self) -> str:
         """A recording's patches do without the network, which would cost it most of its time."""
-        seen = self.samples.settings.kind == "image" and "network" not in self.config.ensemble.left_out
-        return PATCHES if seen else STRIPS
+        unwanted = {"network", "neighbours"} <= self.config.ensemble.left_out
+        return PATCHES if self.samples.settings.kind == "image" and not unwanted else STRIPS
 
     def patches(self, row: int) -> np.ndarray:
         if self.patch_name == STRIPS:

@@ -2,7 +2,7 @@
 
 import platform
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -13,9 +13,8 @@ import numpy as np
 from faultwise.card import Contribution, LeftOut, ModelCard
 from faultwise.config.schema import Config
 from faultwise.config.sources import stated
-from faultwise.dataset.samples import Samples
 from faultwise.dataset.scarce import folds_of, knows_defects
-from faultwise.dataset.splits import Fold, held_rows, is_learnable
+from faultwise.dataset.splits import Fold, held_rows
 from faultwise.decision.advice import FIRST_DEFECTS, advise
 from faultwise.decision.calibration import Calibration
 from faultwise.decision.drift import Indicators
@@ -25,7 +24,7 @@ from faultwise.decision.selection import TrainingSet
 from faultwise.decision.weighing import HeldOut, weigh
 from faultwise.errors import InputError, some
 from faultwise.members.ensemble import Ensemble, novelty_of
-from faultwise.members.interface import Fitted
+from faultwise.members.interface import Fitted, Member
 from faultwise.members.kinds import member_kinds
 from faultwise.members.network.outputs import LOGITS, PATCHES
 from faultwise.members.prepared_set import PreparedSet
@@ -74,7 +73,7 @@ def train(additions: Additions, config: Config, tracker: Tracker, checkpoint: Pa
         _compile(prepared, None)
 
     members, held_fair = [one.member for one in fitted], fair[held_rows(folds)]
-    calibration = calibrate(fitted, samples, folds)
+    calibration = calibrate(fitted, prepared, folds)
     logits, ensemble = (
         np.stack([one.held_out[held_fair] for one in fitted]),
         Ensemble.of(members, calibration),
@@ -107,25 +106,36 @@ def fit_members(prepared: PreparedSet, folds: Sequence[Fold]) -> list[Fitted]:
         )
     fitted: list[Fitted] = []
     for name, kind in kinds.items():
-        if name not in without and (knows_defects(prepared.samples) or not kind.needs_defects):
+        if (name not in without or not kind.optional) and (
+            knows_defects(prepared.samples) or not kind.needs_defects
+        ):
             fitted += (new := list(kind.fit(prepared, folds, fitted)))
             for tuned in filter(None, (one.tuned for one in new)):
                 _compile(prepared, tuned)  # now, so that later kinds see patches as prediction gives them
-    if not any(prepared.samples.classes.has_good or one.member.needs_defects for one in fitted):
-        raise InputError("ensemble.without and ensemble.descriptors leave no member. Keep at least one kind.")
     return fitted
 
 
-def calibrate(fitted: Sequence[Fitted], samples: Samples, folds: Sequence[Fold]) -> Calibration:
-    logits, members = np.stack([one.held_out for one in fitted]), [one.member for one in fitted]
-    held = HeldOut(*(one[held_rows(folds)] for one in (samples.labels, samples.groups, samples.weights)))
-    if not samples.classes.has_good:  # then a distance from the usual tells no class
-        return Calibration.fit(
-            logits * np.array([one.needs_defects for one in members])[:, None, None], held.labels
+def calibrate(fitted: Sequence[Fitted], prepared: PreparedSet, folds: Sequence[Fold]) -> Calibration:
+    samples, settings = prepared.samples, prepared.config.ensemble
+
+    def may_weigh(member: Member) -> bool:
+        wanted = member.kind not in settings.left_out and (
+            settings.descriptors or member.reads not in prepared.descriptors
         )
+        return wanted and (samples.classes.has_good or member.needs_defects)  # or a distance tells no class
+
+    chosen = np.flatnonzero([may_weigh(one.member) for one in fitted])
+    if not len(chosen):
+        raise InputError("ensemble.without and ensemble.descriptors leave no member. Keep at least one kind.")
+    logits, members = np.stack([fitted[i].held_out for i in chosen]), [fitted[i].member for i in chosen]
+    held = HeldOut(*(one[held_rows(folds)] for one in (samples.labels, samples.groups, samples.weights)))
     priors, watching = (np.array([getattr(one, name) for one in members]) for name in ("prior", "watches"))
-    calibrated = is_learnable(held.groups[(held.labels > 0) & (held.weights > 0)])
-    return weigh(logits, priors, watching, held, calibrated)
+    found = (
+        weigh(logits, priors, watching, held)
+        if samples.classes.has_good
+        else Calibration.fit(logits, held.labels)
+    )
+    return replace(found, weights=np.bincount(chosen, found.weights, len(fitted)).tolist())
 
 
 def versions() -> dict[str, str]:

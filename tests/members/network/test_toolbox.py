@@ -105,7 +105,9 @@ def test_combination_rules():
 
 @pytest.mark.parametrize("settings", [{}, {"ensemble.draws": "laplace"}, {"ensemble.snapshots": 3}])
 def test_a_lone_member_has_a_repeatable_disagreement(plates, tiny, settings):
-    config = tiny | {"ensemble.members": 1, "ensemble.descriptors": False} | settings
+    config = (
+        tiny | {"ensemble.members": 1, "ensemble.without": "trees, linear, gaussian, neighbours"} | settings
+    )
     faultwise.train(*plates(60), config=config, out="m", track=False, verbose=False)
     frames = plates(12, seed=1, contrast=10)[0]
     together, alone = (faultwise.load("m").predict(some).disagreement for some in (frames, frames[-1:]))

@@ -27,6 +27,7 @@ class Gaussian(GoodParts):
     """Its main axes are kept, and the other directions share one variance."""
 
     cost: ClassVar[int] = 10
+    optional: ClassVar[bool] = False
     view: View
     bend: float  # 0 for none
     centre: np.ndarray  # folds × 1 × features
@@ -46,10 +47,8 @@ class Gaussian(GoodParts):
 
         lessons = [np.isin(usual, fold.fit) for fold in folds]
         for family, views in prepared.descriptors.items():
-            if family == "levels" or prepared.config.ensemble.descriptors:  # novelty reads the levels
-                yield member(family, "whole", views[0, usual], lessons).measured(
-                    views[0].__getitem__, prepared, folds
-                )
+            fitted = member(family, "whole", views[0, usual], lessons)
+            yield fitted.measured(views[0].__getitem__, prepared, folds)
         reads, pooled, some = prepared.patch_name, [], []
         for patches in map(prepared.patches, usual.tolist()):
             pooled.append(_viewed(patches, "pooled"))

@@ -18,6 +18,7 @@ from faultwise.parallel import in_parallel
 KEPT, CANDIDATES = 3000, 20_000  # patches, over all folds
 DENSE = 512  # patches, beyond which every second row and column is enough, since neighbours are averaged in
 FARTHEST = 0.01  # the share of a picture's patches that give its score
+FAINT = 1e-6  # keeps a blank patch from being magnified
 SKETCH = 32  # dimensions in which the kept patches are chosen
 
 
@@ -80,6 +81,7 @@ class Neighbours(GoodParts):
         looks = graph(
             "Transpose", graph("Reshape", graph("Cast", smooth, to=DOUBLE), [0, 0, -1]), perm=[0, 2, 1]
         )
+        looks = graph("Div", looks, graph("Sqrt", graph("Add", graph("ReduceSumSquare", looks, [2]), FAINT)))
         placed = np.pad(self._places.reshape(-1, 2), ((0, 0), (width - 2, 0)))
         features = graph("Add", graph("Pad", looks, [0, 0, 0, 0, 0, 2]), placed)
         bank = self.bank.reshape(-1, width).astype(np.float64)
@@ -98,10 +100,11 @@ class Neighbours(GoodParts):
         return each.min(1)[self._searched[folds]].min(1) + np.vecdot(features, features)
 
     def _features(self, patches: np.ndarray) -> np.ndarray:
-        """Each patch averaged with its neighbours, and its place."""
+        """Each patch averaged with its neighbours, at length 1 so that exposure drops out, and its place."""
         padded, step = np.pad(patches.reshape(*self.grid, -1), ((1, 1), (1, 1), (0, 0)), "edge"), self._step
         rows = padded[:-2:step] + padded[1:-1:step] + padded[2::step]
-        smooth = (rows[:, :-2:step] + rows[:, 1:-1:step] + rows[:, 2::step]) / 9
+        smooth = rows[:, :-2:step] + rows[:, 1:-1:step] + rows[:, 2::step]
+        smooth /= np.sqrt(np.vecdot(smooth, smooth) + 81 * FAINT)[..., None]
         return np.concatenate([smooth, self._places], 2).reshape(-1, patches.shape[1] + 2)
 
     @property
@@ -129,6 +132,6 @@ def coreset(rows: np.ndarray, size: int) -> np.ndarray:
     sketch = rows @ np.random.default_rng(0).standard_normal((rows.shape[1], SKETCH), np.float32)
     lengths, nearest, chosen = np.vecdot(sketch, sketch), np.full(len(rows), np.inf, np.float32), [0]
     while len(chosen) < size:
-        np.minimum(nearest, lengths - sketch @ (2 * sketch[chosen[-1]]) + lengths[chosen[-1]], nearest)
+        np.minimum(nearest, lengths - sketch @ (2 * sketch[chosen[-1]]) + lengths[chosen[-1]], out=nearest)
         chosen.append(int(nearest.argmax()))
     return rows[chosen]
