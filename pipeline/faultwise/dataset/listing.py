@@ -20,6 +20,7 @@ from faultwise.dataset.part import Part
 from faultwise.dataset.sifting import ANNOTATIONS, sift
 from faultwise.dataset.windows import Stretch, join_overlapping, labelled_windows, stretches_of, window_length
 from faultwise.errors import InputError, UnusableSample, some
+from faultwise.formats import pictures
 from faultwise.formats.logs import Span
 from faultwise.formats.reading import SUFFIXES, Source, read_log
 
@@ -232,7 +233,12 @@ def _from_folders(root: Path, settings: Data) -> Listing:
 def _good_alone(root: Path, files: list[Path], others: list[Path], settings: Data) -> Listing:
     """A plain folder holds good parts, unless its name or a file that may hold labels says otherwise."""
     name, label = tables.fold(root.resolve().name), settings.good or "good"
-    labelled = [file.name for file in others if file.suffix.lower() in tables.SUFFIXES | ANNOTATIONS]
+    pictured = any(file.suffix.lower() in pictures.SUFFIXES for file in files)
+    labelled = [
+        file.name
+        for file in others + files * pictured
+        if file.suffix.lower() in tables.SUFFIXES | ANNOTATIONS
+    ]
     stated = name in GOOD_NAMES | {tables.fold(label)}
     if not files or (not stated and (labelled or name in FAULT_NAMES or tables.fold(label) == "none")):
         found = (
