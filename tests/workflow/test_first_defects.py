@@ -9,7 +9,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import faultwise
-from faultwise.decision.weighing import HeldOut, weigh
+from faultwise.decision.weighing import HeldOut, Role, weigh
 
 
 @pytest.fixture(scope="module")
@@ -28,8 +28,8 @@ def test_good_parts_alone_rank_defects_and_keep_their_rates(first, plates):
     assert roc_auc_score(fault, table.p_fault) > 0.97
     assert 0.8 < (table.decision[~fault] == "pass").mean() < 0.97
     assert (table.decision[~fault] == "reject").mean() < 0.07 and (
-        table.decision[fault] == "reject"
-    ).mean() > 0.8
+        table.decision[fault] == "pass"
+    ).mean() < 0.05
     assert faultwise.evaluate(first, frames, labels, verbose=False)["auroc"]["value"] > 0.97
 
 
@@ -110,6 +110,6 @@ def test_weight_moves_to_the_member_that_learns_but_never_all_of_it():
         scores = np.c_[[0.0, 3]] * labels + rng.normal(size=(2, len(labels)))
         logits = np.stack([np.zeros_like(scores), scores], -1)
         held = HeldOut(labels.astype(int), np.arange(len(labels)), np.ones(len(labels)))
-        weights = weigh(logits, np.array([1.0, 0]), np.array([True, False]), held).weights
+        weights = weigh(logits, [Role(1, True, False), Role(0, False, True)], held).weights
         shares.append(weights[1] / sum(weights))
     assert shares == sorted(shares) and shares[0] == 0 and 0.7 < shares[-1] < 0.95

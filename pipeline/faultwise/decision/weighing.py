@@ -1,17 +1,27 @@
 """Moves weight from the members that model good parts to those that learn from defects, as defects arrive."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from faultwise.dataset.splits import is_learnable
 from faultwise.decision.calibration import Calibration
 
-HALFWAY = 8.0  # groups of defects at which the fitted weights count as much as the starting ones
-RESERVE = 0.15  # of the evidence, for kinds of defect never seen
+# Groups of defects at which the members that learn from them count as much as those that model good parts,
+# and at which fitted weights count as much as those fixed ones. Both were chosen by cross-validation.
+EVEN, TRUSTED = 14.0, 20.0
+RESERVE = 0.2  # of the evidence, for kinds of defect never seen
 NEGLIGIBLE = 0.04
 ENOUGH_FAIR = 10  # defects. With fewer, selected parts help to choose the weights.
 STEEPNESS = 3.0  # nats from the median good part to the 90th percentile, while nothing can calibrate
+
+
+class Role(NamedTuple):
+    prior: float  # its weight without defects
+    reserved: bool
+    learns: bool  # from defects
 
 
 @dataclass(frozen=True)
@@ -21,11 +31,9 @@ class HeldOut:
     weights: np.ndarray  # 0 for a selected part
 
 
-def weigh(logits: np.ndarray, priors: np.ndarray, reserved: np.ndarray, held: HeldOut) -> Calibration:
-    """`logits` is members × samples × classes. `priors` are their weights without defects.
-
-    The `reserved` ones keep a share however many defects there are.
-    """
+def weigh(logits: np.ndarray, roles: Sequence[Role], held: HeldOut) -> Calibration:
+    """`logits` is members × samples × classes."""
+    priors, reserved, learning = np.array(roles, float).T
     fault, fair = held.labels > 0, held.weights > 0
     good = logits[:, fair & ~fault]
 
@@ -40,8 +48,10 @@ def weigh(logits: np.ndarray, priors: np.ndarray, reserved: np.ndarray, held: He
         counted = held.weights[rows] if rows is fair else None
         fitted = Calibration.fit(logits[:, rows], held.labels[rows], counted)
         count = len(np.unique(held.groups[rows & fault]))
-        trust = count**2 / (count**2 + HALFWAY**2) if priors.any() else 1
-        weights = (1 - RESERVE) * (trust * unit(np.array(fitted.weights)) + (1 - trust) * weights)
+        learners = unit(sum(map(unit, np.diag(learning))))
+        fixed = unit(EVEN * weights + count * learners)
+        trust = count**2 / (count**2 + TRUSTED**2)
+        weights = (1 - RESERVE) * unit(trust * unit(np.array(fitted.weights)) + (1 - trust) * fixed)
         weights += RESERVE * unit(priors * reserved)
         weights = _without_negligible(weights, logits)
     if is_learnable(held.groups[fault & fair]):

@@ -60,6 +60,11 @@ class Member(ABC):
         """Whether it gives the novelty, for which it is kept even without a weight."""
         return False
 
+    @property
+    def reserved(self) -> bool:
+        """Whether it keeps some weight however many defects there are, for kinds of defect never seen."""
+        return False
+
     def heat(self, array: np.ndarray) -> np.ndarray | None:
         """Its evidence at each patch, if it has places."""
         return None

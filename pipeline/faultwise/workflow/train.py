@@ -21,7 +21,7 @@ from faultwise.decision.drift import Indicators
 from faultwise.decision.novelty import Novelty
 from faultwise.decision.policy import check_supported
 from faultwise.decision.selection import TrainingSet
-from faultwise.decision.weighing import HeldOut, weigh
+from faultwise.decision.weighing import HeldOut, Role, weigh
 from faultwise.errors import InputError, some
 from faultwise.members.ensemble import Ensemble, novelty_of
 from faultwise.members.interface import Fitted, Member
@@ -129,12 +129,8 @@ def calibrate(fitted: Sequence[Fitted], prepared: PreparedSet, folds: Sequence[F
         raise InputError("ensemble.without and ensemble.descriptors leave no member. Keep at least one kind.")
     logits, members = np.stack([fitted[i].held_out for i in chosen]), [fitted[i].member for i in chosen]
     held = HeldOut(*(one[held_rows(folds)] for one in (samples.labels, samples.groups, samples.weights)))
-    priors, watching = (np.array([getattr(one, name) for one in members]) for name in ("prior", "watches"))
-    found = (
-        weigh(logits, priors, watching, held)
-        if samples.classes.has_good
-        else Calibration.fit(logits, held.labels)
-    )
+    roles = [Role(one.prior, one.reserved, one.needs_defects) for one in members]
+    found = weigh(logits, roles, held) if samples.classes.has_good else Calibration.fit(logits, held.labels)
     return replace(found, weights=np.bincount(chosen, found.weights, len(fitted)).tolist())
 
 

@@ -68,7 +68,11 @@ class Gaussian(GoodParts):
 
     @property
     def watches(self) -> bool:
-        return self.view != "whole" or self.reads == "levels"
+        return self.view != "whole" or self.reserved
+
+    @property
+    def reserved(self) -> bool:
+        return self.reads == "levels"
 
     @property
     def usual(self) -> np.ndarray:

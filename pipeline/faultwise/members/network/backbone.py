@@ -29,6 +29,9 @@ class Cut:
     depth: int | Literal["all"]
     reads_trunk: bool  # whether the head also reads the trunk's output, where that ends a stage
     licence: str | None = None  # of the pretrained weights
+    deep_patches: bool = (
+        False  # whether patches also hold the frozen blocks' output, which costs a member's time
+    )
 
 
 @dataclass(frozen=True)
@@ -43,10 +46,15 @@ class Backbone:
         """The trunk's output as batch × patches × channels. Without a trunk, these are squares of pixels."""
         if self.whole:
             return F.unfold(features, 8, stride=8).transpose(1, 2)
-        return self.blocks[-1](features)[0].flatten(1, 2)
+        patches = self.blocks[-1](features)[0]
+        if self.cut.deep_patches:
+            coarse = self.blocks(features)[-1].permute(0, 3, 1, 2)
+            fine = F.interpolate(coarse, [int(side) for side in patches.shape[1:3]], mode="bilinear")
+            patches = torch.cat([patches, fine.permute(0, 2, 3, 1)], -1)
+        return patches.flatten(1, 2)
 
 
-def pretrained_backbone(settings: config.Network, shape: list[int]) -> Backbone:
+def pretrained_backbone(settings: config.Network, shape: list[int], deep_patches: bool = False) -> Backbone:
     name = settings.backbone
     if ":" not in name and not timm.is_model(name):
         raise InputError(f"network.backbone: timm has no model {name}. `timm.list_models()` lists them.")
@@ -67,7 +75,8 @@ def pretrained_backbone(settings: config.Network, shape: list[int]) -> Backbone:
     about = model.pretrained_cfg
     licence = about.get("license") if settings.pretrained and not settings.weights else None
     last = settings.exit or MEASURED_EXITS.get(about["architecture"])
-    return _split(model, Cut(about["architecture"], shape, last, settings.depth, True, licence))
+    deep_patches &= settings.depth not in (0, "all")
+    return _split(model, Cut(about["architecture"], shape, last, settings.depth, True, licence, deep_patches))
 
 
 def blank_backbone(cut: Cut) -> Backbone:

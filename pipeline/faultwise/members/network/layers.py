@@ -30,6 +30,7 @@ class Layers(nn.Module):
         super().__init__()
         self.cut, self.head, self.classes = backbone.cut, head, classes
         self.backbone, self.trunk, self.members = backbone, backbone.trunk, nn.ModuleList(members)
+        self.frozen = backbone.blocks if backbone.cut.deep_patches else None
         self.eval()
 
     def forward(self, pictures: torch.Tensor) -> tuple[torch.Tensor, ...]:

@@ -26,6 +26,8 @@ from faultwise.parallel import batched, in_parallel
 from faultwise.sensors.interface import Augmentation
 from faultwise.tracker import Tracker
 
+FEW_DEFECTS = 20  # below which the members that model good parts matter most, and get richer patches
+
 
 class Features:
     """A frozen trunk is run once for a few views. Without one, the views are drawn afresh each epoch."""
@@ -47,13 +49,16 @@ class Features:
         self.store, self.counts = Store(self.device), np.zeros(len(samples), int)
         self.rounded = Store(torch.device("cpu"))
         self._trunk = _with_exact_first_layer(place(backbone.trunk, self.device))
+        place(backbone.blocks, self.device)
         views_now = range(self.views - self.fresh)
         self._fill(views_now, views_now, tracker.steps(range(len(samples)), "Frozen layers"))
 
     @classmethod
     def of(cls, samples: Samples, augmentation: Augmentation, config: Config, tracker: Tracker) -> "Features":
         torch.manual_seed(config.seed)  # for a backbone that is not pretrained
-        backbone = pretrained_backbone(config.network, augmentation.preparation.picture_shape)
+        few = samples.settings.kind == "image" and np.count_nonzero(~samples.reference) < FEW_DEFECTS
+        deep = few and samples.classes.has_good and config.training.pretraining == "none"
+        backbone = pretrained_backbone(config.network, augmentation.preparation.picture_shape, deep)
         return cls(samples, augmentation, backbone, config, tracker)
 
     def start_epoch(self, epoch: int) -> None:
@@ -80,7 +85,9 @@ class Features:
         """Those of all of a sample's windows, as patches × channels."""
         if (0, index) in self.rounded:
             return self.rounded.get((0, index), 0, self.counts[index]).flatten(0, 1).float().numpy()
-        return self.backbone.patches(torch.cat(list(self.plain([index])))).flatten(0, 1).cpu().numpy()
+        return (
+            self.backbone.patches(torch.cat(list(self.plain([index])))).flatten(0, 1).detach().cpu().numpy()
+        )
 
     def add_rounded(self, graph: Encoder) -> None:
         """Half of the samples then give their patches as this graph does, so that both forms are usual."""
