@@ -55,6 +55,7 @@ test: $(DEV)
 	$(BIN)/pytest -n 2 --dist loadfile
 
 # TASKS names folders that hold train.csv and test.csv. Without it, simulated ones are used.
+# ARGS='--defects 0' trains on good parts alone, beside PatchCore.
 bench: $(DEV)
 	$(BIN)/python benchmarks/compare.py $(TASKS) $(ARGS)
 
@@ -81,7 +82,7 @@ peers: .venv-peers/.installed
 
 .venv-peers/.installed:
 	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/pip install -c constraints.txt aeon torch
+	.venv-peers/bin/pip install -c constraints.txt aeon anomalib torch torchvision
 	touch $@
 
 $(EXAMPLE)/labels.csv: | $(INSTALLED)

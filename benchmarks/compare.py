@@ -24,6 +24,7 @@ from timing import FAULTWISE, HERE, markdown, release, served, timed, write_fram
 FEWEST_GROUPS = 4  # with fewer, intervals resample single samples
 EARLIER, EARLIER_COMMIT = "Release 0.2.0", "2546657"
 LARGE, LARGE_FRAMES, CLIENTS = (512, 640), 300, 16
+FIRST_GOOD, FIRST_TESTED = 100, 400
 Result = dict[str, Any]
 
 
@@ -46,10 +47,13 @@ def run_faultwise(
 
 def run_peers(train: Path, test: Path, speed: Path, images: bool, size: str | None) -> Iterator[Result]:
     command = [sys.executable, HERE / "hand_written.py", train, test, speed, *filter(None, [size])]
-    if not images:
-        # aeon pins older libraries, so it has an environment of its own.
+    if (alone := set(pd.read_csv(train).label) == {"good"}) and not images:
+        return
+    if alone or not images:
+        # aeon and anomalib pin other libraries, so they have an environment of their own.
         subprocess.run(["make", "-s", "-C", HERE.parent, "peers"], check=True, stdout=sys.stderr)
-        command = [HERE.parent / ".venv-peers/bin/python", HERE / "rockets.py", train, test]
+        script = "patchcore.py" if images else "rockets.py"
+        command = [HERE.parent / ".venv-peers/bin/python", HERE / script, train, test]
     yield from map(json.loads, subprocess.check_output(command, text=True).splitlines())
 
 
@@ -74,7 +78,7 @@ def figures(result: Result, listed: pd.DataFrame, predicted: int) -> dict[str, s
     if "scores" in result and not fault.all():
         row["AUROC"] = _with_interval(roc_auc_score, fault, result["scores"], groups)
         row["AP"] = f"{average_precision_score(fault, result['scores']):.3f}"
-    if "labels" in result:
+    if "labels" in result and set(truth) <= {*result["labels"], "good"}:
         row["Balanced accuracy"] = _with_interval(balanced_accuracy_score, truth, result["labels"], groups)
     if "passed" in result and not fault.all():
         row["Escapes"], row["Good passed"] = (
@@ -107,6 +111,22 @@ def simulated_task(folder: Path, kind: str) -> Path:
     return folder
 
 
+def first_parts(train: Path, defects: int, folder: Path) -> Path:
+    """The task as a new line has it: its first good parts and defects, and the first rows of its test."""
+    listed, test = (
+        pd.read_csv(table, usecols=lambda name: name != "mask")
+        for table in (train, train.with_name("test.csv"))
+    )
+    good, folder = listed.label == "good", folder / f"{train.parent.name}, {defects} defects"
+    first = pd.concat([listed[good][:FIRST_GOOD], listed[~good][:defects]])
+    folder.mkdir()
+    for name, table in (("train", first), ("test", test[:FIRST_TESTED])):
+        table.assign(path=[train.parent / path for path in table.path]).to_csv(
+            folder / f"{name}.csv", index=False
+        )
+    return folder / "train.csv"
+
+
 def compare(train: Path, arguments: argparse.Namespace, large: bool) -> tuple[list[dict], list[dict]]:
     test, name = train.with_name("test.csv"), f"{train.parent.name}{train.stem.removeprefix('train')}"
     listed = pd.read_csv(test)
@@ -120,7 +140,9 @@ def compare(train: Path, arguments: argparse.Namespace, large: bool) -> tuple[li
         for preset in arguments.presets.split(",")
     ]
     others = (
-        [run(release(EARLIER_COMMIT), EARLIER, settings=settings)] if "release" in arguments.against else []
+        [run(release(EARLIER_COMMIT), EARLIER, settings=settings)]
+        if "release" in arguments.against and not arguments.defects
+        else []
     )
     if "peers" in arguments.against and not large:
         others += run_peers(train, test, speed, images, arguments.peer_size)
@@ -138,6 +160,7 @@ def main() -> None:
         "--time-on", default="test.csv", help="the list of an image task that predictions are timed on"
     )
     parser.add_argument("--against", default="peers,release", help="either, both or none")
+    parser.add_argument("--defects", type=int, nargs="+", help="train on 100 good parts and so many defects")
     parser.add_argument("--no-large", action="store_true", help="leave out the simulated 640×512 frames")
     parser.add_argument("--out", type=Path, default=Path("build/benchmark.md"))
     arguments = parser.parse_args()
@@ -147,10 +170,14 @@ def main() -> None:
         simulated = [simulated_task(Path(scratch, f"simulated-{kind}"), kind) for kind in kinds]
         for task in arguments.tasks + simulated:
             train = (task / "train.csv" if task.is_dir() else task).resolve()
-            found = compare(train, arguments, large=task in simulated and task.name.endswith("640x512"))
-            rows, ratios = rows + found[0], ratios + found[1]
-            arguments.out.parent.mkdir(parents=True, exist_ok=True)
-            arguments.out.write_text(markdown(rows) + "\n" + markdown(ratios), encoding="utf-8")
+            large = task in simulated and task.name.endswith("640x512")
+            for one in [first_parts(train, count, Path(scratch)) for count in arguments.defects or ()] or [
+                train
+            ]:
+                found = compare(one, arguments, large)
+                rows, ratios = rows + found[0], ratios + found[1]
+                arguments.out.parent.mkdir(parents=True, exist_ok=True)
+                arguments.out.write_text(markdown(rows) + "\n" + markdown(ratios), encoding="utf-8")
     print(arguments.out.read_text(encoding="utf-8"))
 
 
