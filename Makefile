@@ -80,7 +80,7 @@ $(DEV): $(INSTALLED)
 
 peers: .venv-peers/.installed
 
-.venv-peers/.installed:
+.venv-peers/.installed: Makefile
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/pip install -c constraints.txt aeon anomalib torch torchvision
 	touch $@

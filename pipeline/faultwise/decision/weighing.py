@@ -48,7 +48,7 @@ def weigh(logits: np.ndarray, roles: Sequence[Role], held: HeldOut) -> Calibrati
         counted = held.weights[rows] if rows is fair else None
         fitted = Calibration.fit(logits[:, rows], held.labels[rows], counted)
         count = len(np.unique(held.groups[rows & fault]))
-        learners = unit(sum(map(unit, np.diag(learning))))
+        learners = unit(np.sum([unit(one) for one in np.diag(learning)], 0))
         fixed = unit(EVEN * weights + count * learners)
         trust = count**2 / (count**2 + TRUSTED**2)
         weights = (1 - RESERVE) * unit(trust * unit(np.array(fitted.weights)) + (1 - trust) * fixed)

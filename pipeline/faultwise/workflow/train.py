@@ -124,8 +124,8 @@ def calibrate(fitted: Sequence[Fitted], prepared: PreparedSet, folds: Sequence[F
         )
         return wanted and (samples.classes.has_good or member.needs_defects)  # or a distance tells no class
 
-    chosen = np.flatnonzero([may_weigh(one.member) for one in fitted])
-    if not len(chosen):
+    chosen = [position for position, one in enumerate(fitted) if may_weigh(one.member)]
+    if not chosen:
         raise InputError("ensemble.without and ensemble.descriptors leave no member. Keep at least one kind.")
     logits, members = np.stack([fitted[i].held_out for i in chosen]), [fitted[i].member for i in chosen]
     held = HeldOut(*(one[held_rows(folds)] for one in (samples.labels, samples.groups, samples.weights)))

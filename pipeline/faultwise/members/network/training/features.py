@@ -57,7 +57,7 @@ class Features:
     def of(cls, samples: Samples, augmentation: Augmentation, config: Config, tracker: Tracker) -> "Features":
         torch.manual_seed(config.seed)  # for a backbone that is not pretrained
         few = samples.settings.kind == "image" and np.count_nonzero(~samples.reference) < FEW_DEFECTS
-        deep = few and samples.classes.has_good and config.training.pretraining == "none"
+        deep = bool(few) and samples.classes.has_good and config.training.pretraining == "none"
         backbone = pretrained_backbone(config.network, augmentation.preparation.picture_shape, deep)
         return cls(samples, augmentation, backbone, config, tracker)
 
