@@ -26,6 +26,8 @@ def test_new_parts_are_judged_right(model, plates):
         "spot_check",
         "spot_check_rate",
         "digest",
+        "where_x",
+        "where_y",
     ]
     assert table.label.tolist() == labels
     assert "pass" not in set(table.decision[table.label == "spot"])
