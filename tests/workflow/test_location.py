@@ -33,7 +33,8 @@ def with_masks(name, frames, labels, move=0):
 @pytest.fixture(scope="module")
 def from_good(plates, tiny):
     good = [frame for frame, label in zip(*plates(90), strict=True) if label == "good"]
-    return faultwise.train(good, ["good"] * len(good), config=tiny, track=False, verbose=False)
+    config = tiny | {"network.pixels": 96 * 144}  # or the deep patches would be half the plate across
+    return faultwise.train(good, ["good"] * len(good), config=config, track=False, verbose=False)
 
 
 @pytest.mark.parametrize("name", ["model", "from_good"])
