@@ -24,13 +24,14 @@ def test_severity_runs_from_the_noise_to_the_obvious(fault):
         rng = np.random.default_rng(3)
         return welds.simulate(welds.Batch.draw(rng), fault, severity, rng)
 
-    (mildest, _), (worst, place) = frame(0), frame(1)
+    (mildest, _, _), (worst, place, mask) = frame(0), frame(1)
     rng = np.random.default_rng(3)
     contrast = abs(welds._disturbance(fault, 0, welds.X - 15, welds.Y, rng)).max()
     assert contrast * mildest[38, 50] < 10 * welds.NOISE_K
     row, column = np.unravel_index(abs(worst - mildest).argmax(), worst.shape)
     assert abs(worst - mildest).max() > 40 * welds.NOISE_K
     assert np.hypot(row - place["defect_y"], column - place["defect_x"]) < 20
+    assert mask[row, column] and mask.mean() < 0.05
 
 
 def test_the_example_is_repeatable_and_overwrites_nothing(cli):
@@ -39,6 +40,7 @@ def test_the_example_is_repeatable_and_overwrites_nothing(cli):
     table = pd.read_csv("a/labels.csv")
     assert table.label.value_counts().to_dict() == {"good": 26, "defect": 4}
     assert set(table.fault_type) == {"good", *welds.FAULTS}
+    assert table["mask"].notna().equals(table.label == "defect")
     first = [Path(out, table.path[0]).read_bytes() for out in "abc"]
     assert first[0] == first[1] != first[2]
     assert cli("simulate", "--out", "a").exit_code == 2

@@ -95,6 +95,7 @@ class Training(Section):
     weight_decay: float = Field(default=0.05, ge=0)
     label_smoothing: float = Field(default=0.05, ge=0, lt=0.5)
     augment: bool = True
+    masks: bool = True  # learn where defects are from the table's masks, if it has any
     views: int = Field(default=4, ge=1, le=64)
     device: Annotated[Literal["auto", "cpu", "cuda", "mps"], AnyCase] = "auto"
     mixed_precision: bool = True

@@ -7,11 +7,12 @@ from typing import Protocol
 import cv2
 import numpy as np
 
-from faultwise.errors import UnusableSample, reading
+from faultwise.errors import InputError, UnusableSample, reading
+from faultwise.formats.frame import Frame
 
 
 class Mask(Protocol):
-    def pixels(self, shape: tuple[int, int]) -> np.ndarray:
+    def pixels(self, shape: tuple[int, ...]) -> np.ndarray:
         """True on the defect, for a whole frame of this height and width. Raises UnusableSample."""
 
 
@@ -24,7 +25,7 @@ class MaskFile:
     def __str__(self) -> str:
         return str(self.path)
 
-    def pixels(self, shape: tuple[int, int]) -> np.ndarray:
+    def pixels(self, shape: tuple[int, ...]) -> np.ndarray:
         with reading("a mask"):
             if self.path.suffix.lower() == ".npy":
                 values = np.load(self.path, mmap_mode="r", allow_pickle=False)
@@ -41,3 +42,15 @@ class MaskFile:
                 return values.max(2) > values.max() / 2
             # What is drawn on a transparent layer is the mark, even in black.
             return np.asarray(colour if opaque.all() else opaque)
+
+
+def mask_of(mask: Mask, frame: Frame, name: str) -> np.ndarray:
+    """In the pixels that the model reads of the frame."""
+    (x, y), (height, width, _) = frame.corner, frame.values.shape
+    try:
+        return mask.pixels(frame.file_shape)[y : y + height, x : x + width]
+    except UnusableSample as error:
+        raise InputError(
+            f"The mask {mask} of {name} cannot be used: {error}. Correct it, leave its cell empty, "
+            "or train without masks: --set training.masks=false"
+        ) from None

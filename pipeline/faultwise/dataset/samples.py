@@ -12,6 +12,7 @@ from faultwise.config.schema import Data
 from faultwise.dataset.classes import Classes
 from faultwise.dataset.gaps import allowed_gaps, too_many_gaps
 from faultwise.dataset.listing import Listing
+from faultwise.dataset.masks import mask_of
 from faultwise.dataset.part import Part
 from faultwise.dataset.spill import Spill, Spilled
 from faultwise.dataset.tables import fold
@@ -44,10 +45,16 @@ class Entry:
     sample: Sample | Spilled | None
     filled: float = 0.0  # the largest share of a channel that was missing
     thumbnail: np.ndarray = field(default_factory=lambda: np.zeros((1, 1, 8), np.float32))
+    mask: np.ndarray | None = None  # as bits, once `with_masks` has read it
 
     @property
     def name(self) -> str:
         return self.part.name
+
+    @property
+    def content(self) -> str:
+        """Names its values and its mask."""
+        return self.digest + ("" if self.mask is None else hashlib.sha256(self.mask.data).hexdigest())
 
 
 @dataclass(frozen=True)
@@ -95,6 +102,16 @@ class Samples:
     def weights(self) -> np.ndarray:
         return np.array([entry.part.weight for entry in self.entries])
 
+    @property
+    def masked(self) -> np.ndarray:
+        return np.array([entry.mask is not None for entry in self.entries])
+
+    def mask(self, index: int) -> np.ndarray:
+        """Of a sample that is `masked`: true on the defect, in the sample's own pixels."""
+        bits = self.entries[index].mask
+        assert bits is not None
+        return np.unpackbits(bits, axis=1, count=self[index].values.shape[1]).astype(bool)
+
     def weighted(self, weights: np.ndarray) -> "Samples":
         pairs = zip(self.entries, weights.tolist(), strict=True)
         return replace(
@@ -118,9 +135,9 @@ class Samples:
 
     @property
     def digest(self) -> str:
-        """Changes with any value, label or group, and not with the files' names."""
+        """Changes with any value, mask, label or group, and not with the files' names."""
         rows = zip(self.entries, self.labels, self.groups, strict=True)
-        text = "".join(f"{entry.digest},{self.classes.names[y]},{group}\n" for entry, y, group in rows)
+        text = "".join(f"{entry.content},{self.classes.names[y]},{group}\n" for entry, y, group in rows)
         return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
@@ -138,6 +155,26 @@ def load_samples(listing: Listing, settings: Data, tracker: Tracker) -> Samples:
     rows = [entry.row for entry in entries]
     labels, groups = classes.encode(listing.labels)[rows], encode_groups(listing)[rows]
     return Samples(listing, settings, classes, entries, labels, groups, left_out)
+
+
+def with_masks(samples: Samples, tracker: Tracker) -> Samples:
+    """Only defects keep a mask, and an empty one is none: a defect is somewhere."""
+
+    def masked(index: int) -> Entry:
+        entry = samples.entries[index]
+        if not (entry.part.mask and isinstance(frame := samples[index], Frame)):
+            return entry
+        marked = mask_of(entry.part.mask, frame, entry.name)
+        usable = marked.any() and not samples.reference[index]
+        return replace(entry, mask=np.packbits(marked, axis=1)) if usable else entry
+
+    if not any(entry.part.mask for entry in samples.entries):
+        return samples
+    samples = replace(samples, entries=list(in_parallel(masked, range(len(samples)))))
+    tracker.note(
+        f"Masks show the place of {samples.masked.sum()} of the {(~samples.reference).sum()} defects."
+    )
+    return samples
 
 
 def digest_of(sample: Sample) -> str:

@@ -33,7 +33,7 @@ class Batch:
 
 def simulate(
     batch: Batch, fault: str | None, severity: float, rng: np.random.Generator
-) -> tuple[np.ndarray, dict[str, float]]:
+) -> tuple[np.ndarray, dict[str, float], None]:
     """Acceleration in g. Severity runs from 0 (under the noise) to 1."""
     shaft = batch.shaft_hz * rng.normal(1, 0.003)
     turn = 2 * np.pi * shaft * TIME + rng.uniform(0, 7)
@@ -47,4 +47,5 @@ def simulate(
         force[strikes] += 1.5 * NOISE_G * 8**severity * load * rng.normal(1, 0.1, len(strikes))
     ring = np.exp(-900 * TIME[:64]) * np.sin(2 * np.pi * batch.resonance_hz * TIME[:64])
     rotation = batch.unbalance_g * (np.sin(turn) + 0.3 * np.sin(2 * turn + 1))
-    return batch.gain * (np.convolve(force, ring)[:SAMPLES] + rotation + rng.normal(0, NOISE_G, SAMPLES)), {}
+    shaken = np.convolve(force, ring)[:SAMPLES] + rotation + rng.normal(0, NOISE_G, SAMPLES)
+    return batch.gain * shaken, {}, None

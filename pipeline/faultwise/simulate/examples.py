@@ -51,7 +51,7 @@ def write_example(out: Path, kind: str, count: int, seed: int, tracker: Tracker)
         for index in tracker.steps(range(count), "Simulating"):
             fault, severity = faults.get(index, (None, 0.0))
             batch = index * BATCHES // count
-            values, place = simulator.simulate(batches[batch], fault, severity, rng)
+            values, place, mask = simulator.simulate(batches[batch], fault, severity, rng)
             name = "samples/" + pattern.format(index)
             (draft / name).write_bytes(encode(values))
             rows.append(
@@ -59,6 +59,12 @@ def write_example(out: Path, kind: str, count: int, seed: int, tracker: Tracker)
                 | {"fault_type": fault or "good", "severity": round(severity, 3), SIMULATED: "yes"}
                 | {key: round(value, 1) for key, value in place.items()}
             )
+            if mask is not None:
+                rows[-1]["mask"] = f"masks/{Path(name).stem}.png"
+                (draft / "masks").mkdir(exist_ok=True)
+                (draft / rows[-1]["mask"]).write_bytes(
+                    cv2.imencode(".png", np.uint8(255) * mask)[1].tobytes()
+                )
         with (draft / LABEL_TABLE).open("w", newline="", encoding="utf-8") as table:
             writer = csv.DictWriter(table, list({key: None for row in rows for key in row}))
             writer.writeheader()

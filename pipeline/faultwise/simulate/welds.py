@@ -18,6 +18,7 @@ MELTING_C = 1480.0
 PLANCK_K = 3690.0  # the second radiation constant over the camera's wavelength, 3.9 µm
 CAMERA_EMISSIVITY = 0.8
 NOISE_K = 2.0
+MARKED = 1 / 3  # of a defect's strongest change, above which a pixel is in its mask
 FAULTS = ("porosity", "lack-of-fusion", "crack", "burn-through")
 
 
@@ -38,8 +39,8 @@ class Batch:
 
 def simulate(
     batch: Batch, fault: str | None, severity: float, rng: np.random.Generator
-) -> tuple[np.ndarray, dict[str, float]]:
-    """A frame in °C and, for a defect, its place in pixels. Severity runs from 0 (the noise) to 1."""
+) -> tuple[np.ndarray, dict[str, float], np.ndarray | None]:
+    """A frame in °C and a defect's place in pixels and mask. Severity runs from 0 (the noise) to 1."""
     torch_x, seam_y = rng.normal([37, 0], [0.8, 0.5])
     across = Y - seam_y - 0.12 * np.sin(X / 5 + rng.uniform(0, 7))
     rise = _rise(batch.power * rng.normal(1, 0.02), batch.speed * rng.normal(1, 0.02), torch_x, seam_y)
@@ -49,17 +50,18 @@ def simulate(
     ripples = np.sin(2 * np.pi * (X - 0.3 * across**2) / rng.uniform(1.3, 1.7) + 2 * _texture(rng, 12))
     solid = 0.75 + 0.25 * bead + 0.015 * bead * ripples + 0.006 * _texture(rng, 4) + 0.004 * _texture(rng, 1)
     emissivity = batch.emissivity * solid * (1 - 0.2 * liquid)
-    place = {}
+    place, mask = {}, None
     if fault:
         x, y = rng.uniform(5, 24), rng.uniform(-0.5, 0.5) * half_width
         if fault == "lack-of-fusion":
             y = np.copysign(0.9 * half_width, y)
-        rise = rise * (1 + _disturbance(fault, severity, X - x, across - y, rng))
+        change = _disturbance(fault, severity, X - x, across - y, rng)
+        rise, mask = rise * (1 + change), abs(change) > MARKED * abs(change).max()
         place = {"defect_x": x / MM_PER_PIXEL, "defect_y": (y + seam_y) / MM_PER_PIXEL + (HEIGHT - 1) / 2}
     for _ in range(rng.poisson(0.7)):  # spatter beside the bead is harmless, and must not be learned
         x, y = rng.uniform(5, 45), rng.choice([-1, 1]) * rng.uniform(half_width + 2, 11)
         rise = rise + rng.uniform(60, 350) * _blob(X - x, across - y, 0.25, 0.25)
-    return _photograph(rise + batch.ambient, emissivity, batch, rng), place
+    return _photograph(rise + batch.ambient, emissivity, batch, rng), place, mask
 
 
 def _rise(power: float, speed: float, torch_x: float, seam_y: float) -> np.ndarray:

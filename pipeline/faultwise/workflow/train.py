@@ -13,6 +13,7 @@ import numpy as np
 from faultwise.card import Contribution, LeftOut, ModelCard
 from faultwise.config.schema import Config
 from faultwise.config.sources import stated
+from faultwise.dataset.samples import with_masks
 from faultwise.dataset.scarce import folds_of, knows_defects
 from faultwise.dataset.splits import Fold, held_rows
 from faultwise.decision.advice import FIRST_DEFECTS, advise
@@ -55,6 +56,8 @@ class Trained:
 
 def train(additions: Additions, config: Config, tracker: Tracker, checkpoint: Path | None = None) -> Trained:
     samples, classes = additions.samples, additions.samples.classes
+    if config.training.masks:
+        samples = with_masks(samples, tracker)
     folds = folds_of(samples, config.ensemble.members, config.seed)
     # Every part teaches. Only those of a fair draw set weights, limits and figures.
     fair = samples.weights > 0

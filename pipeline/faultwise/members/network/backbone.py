@@ -41,6 +41,8 @@ class Backbone:
     blocks: nn.Sequential  # features to one or two maps of batch × rows × columns × channels
     widths: list[int]  # those channels
     whole: bool  # the trunk holds no layer
+    grid: tuple[int, ...]  # the rows and columns of the finest map
+    padded: tuple[int, ...]  # the height and width that the layers see
 
     def patches(self, features: torch.Tensor) -> torch.Tensor:
         """The trunk's output as batch × patches × channels. Without a trunk, these are squares of pixels."""
@@ -141,8 +143,11 @@ def _split(model: Any, cut: Cut) -> Backbone:
     for stride in sorted({stride for stride in stages.values() if stride > DEFAULT_STRIDE / 2} | {32}):
         padded = nn.Sequential(_Pad(_padded(cut.shape, stride)), trunk).eval()
         with suppress(RuntimeError, AssertionError), torch.no_grad():
-            widths = [patches.shape[-1] for patches in arranged(padded(torch.zeros(1, *cut.shape)))]
-            return Backbone(cut, padded, arranged, widths, not list(trunk.parameters()))
+            maps = arranged(padded(torch.zeros(1, *cut.shape)))
+            widths, whole = [patches.shape[-1] for patches in maps], not list(trunk.parameters())
+            return Backbone(
+                cut, padded, arranged, widths, whole, maps[0].shape[1:3], _padded(cut.shape, stride)
+            )
     raise InputError(
         f"{cut.architecture} does not take pictures of {cut.shape[1]}×{cut.shape[2]} pixels. "
         "Choose another network.backbone, or a larger network.pixels."

@@ -14,6 +14,7 @@ from faultwise.errors import InputError
 from faultwise.files import write_whole
 from faultwise.tracker import Relay, Tracker
 from faultwise.workflow.cluster import Cluster
+from faultwise.workflow.studies.arms import NO_MASKS
 from faultwise.workflow.studies.comparison import ArmLogits, Scoring, difference, score
 from faultwise.workflow.studies.trials import Outcome, Trials
 
@@ -31,6 +32,7 @@ def ablate(
     cluster: Cluster | None = None,
 ) -> list[Row]:
     """A row for each arm. Finished arms are read back, and a failed one does not stop the others."""
+    arms = [(arm, config) for arm, config in arms if arm is not NO_MASKS or trials.samples.masked.any()]
     keys = [trials.trunk_key(config) for _, config in arms]
     order = sorted(range(len(arms)), key=lambda i: keys.index(keys[i]))  # arms that share a trunk first
     if cluster:

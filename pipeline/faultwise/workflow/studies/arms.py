@@ -6,6 +6,7 @@ from faultwise.errors import InputError
 
 FULL = Arm(name="full recipe", mechanism="reference")
 SMOOTHER, MORE_DATA = "a smoother function", "more data"
+NO_MASKS = Arm(name="no masks", mechanism=MORE_DATA, set={"training.masks": False})  # if there are any
 REMOVALS = [
     # Random weights that stayed frozen would be no fair rival.
     Arm(
@@ -13,6 +14,7 @@ REMOVALS = [
     ),
     Arm(name="no fine-tuning", mechanism=MORE_DATA, set={"network.depth": 0}),
     Arm(name="no augmentation", mechanism=MORE_DATA, set={"training.augment": False}),
+    NO_MASKS,
     Arm(name="no weight decay", mechanism=SMOOTHER, set={"training.weight_decay": 0}),
     Arm(name="no dropout", mechanism="wider minima", set={"network.dropout": 0}),
     Arm(name="no label smoothing", mechanism=SMOOTHER, set={"training.label_smoothing": 0}),
@@ -44,6 +46,8 @@ def _settings(arm: Arm, base: Config) -> Config:
         for key in stated(arm.set):
             if key.startswith(FIXED) and key != "data.unlabelled":
                 raise InputError(f"{key} cannot differ: arms compare networks on the same data and folds.")
+        if config.training.masks > base.training.masks:
+            raise InputError("training.masks can only be switched off. Switch it on in the full recipe.")
         if config.ensemble.members not in (1, base.ensemble.members):
             raise InputError("ensemble.members can only be set to 1, since all arms share their folds.")
     except InputError as error:

@@ -13,7 +13,7 @@ import safetensors.numpy
 
 from faultwise.config.schema import Config
 from faultwise.config.sources import flatten
-from faultwise.dataset.samples import Samples
+from faultwise.dataset.samples import Samples, with_masks
 from faultwise.dataset.splits import SINGLE_MEMBER_FOLDS, Fold, held_rows, holders, seeded, split
 from faultwise.errors import InputError
 from faultwise.files import write_whole
@@ -83,6 +83,8 @@ class Trainer:
 
 class Trials:
     def __init__(self, samples: Samples, base: Config, folder: Path) -> None:
+        if base.training.masks:
+            samples = with_masks(samples, Tracker())
         self.samples, self.base, self.work = samples, base, folder / WORK
         members = base.ensemble.members if base.ensemble.members > 1 else SINGLE_MEMBER_FOLDS
         self.folds = split(samples.labels, samples.groups, samples.classes.names, members, base.seed)

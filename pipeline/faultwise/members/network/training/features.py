@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterable, Iterator, Sequence
 from math import prod
+from typing import cast
 
 import numpy as np
 import torch
@@ -21,8 +22,10 @@ from faultwise.members.network.devices import (
 )
 from faultwise.members.network.layers import chunk_size, chunks
 from faultwise.members.network.outputs import Encoder
-from faultwise.members.network.training.store import Store
+from faultwise.members.network.training.locating import Marks, marked_patches
+from faultwise.members.network.training.store import Key, Store
 from faultwise.parallel import batched, in_parallel
+from faultwise.sensors.image.augmentation import ImageAugmentation
 from faultwise.sensors.interface import Augmentation
 from faultwise.tracker import Tracker
 
@@ -47,6 +50,7 @@ class Features:
         self.fresh = backbone.whole and augmentation.variants > views > 1
         self.views = 2 if self.fresh else int(min(views, augmentation.variants))
         self.store, self.counts = Store(self.device), np.zeros(len(samples), int)
+        self.marks: dict[Key, torch.Tensor] = {}  # of the samples that have a mask
         self.rounded = Store(torch.device("cpu"))
         self._trunk = _with_exact_first_layer(place(backbone.trunk, self.device))
         place(backbone.blocks, self.device)
@@ -65,15 +69,16 @@ class Features:
         if self.fresh:
             self._fill([1], [epoch], range(len(self.samples)))
 
-    def batch(self, indices: np.ndarray, rng: np.random.Generator) -> torch.Tensor:
-        """One window of each sample, in a random view."""
+    def batch(self, indices: np.ndarray, rng: np.random.Generator) -> tuple[torch.Tensor, Marks]:
+        """One window of each sample, in a random view, and their masks in that view."""
         views, windows = (
             rng.integers(self.fresh, self.views, len(indices)),
             rng.integers(self.counts[indices]),
         )
         chosen = zip(views, indices, windows, strict=True)
         stored = (self.store.get((view, index), window, 1) for view, index, window in chosen)
-        return laid_out(self._joined(stored, torch.bfloat16 if self.mixed else torch.float32))
+        marks = [self.marks.get(key) for key in zip(views, indices, strict=True)]
+        return laid_out(self._joined(stored, torch.bfloat16 if self.mixed else torch.float32)), marks
 
     def plain(self, indices: Iterable[int]) -> Iterator[torch.Tensor]:
         """Every window of the samples, unaugmented, in chunks."""
@@ -113,6 +118,10 @@ class Features:
                 for index, windows in zip(some, self._encoded(view, self.mixed and slot > 0), strict=True)
             ]
 
+        for index in np.flatnonzero(self.samples.masked).tolist():
+            marks = cast(ImageAugmentation, self.augmentation).marks(self.samples.mask(index), index, views)
+            for slot, mark in zip(slots, marks, strict=True):
+                self.marks[slot, index] = marked_patches(mark, self.backbone).to(self.device)
         jobs = batched(indices, chunk_size(prod(self.backbone.cut.shape), self.device))
         for job in side_by_side(encode, jobs, self.device):
             for key, windows in job:

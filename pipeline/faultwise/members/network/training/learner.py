@@ -17,7 +17,8 @@ from faultwise.members.network.head import Head
 from faultwise.members.network.outputs import pool_windows
 from faultwise.members.network.training import posterior, regularizers
 from faultwise.members.network.training.features import Features
-from faultwise.members.network.training.losses import peak_loss, smoothed_loss
+from faultwise.members.network.training.locating import Marks, mask_loss, peak_loss
+from faultwise.members.network.training.losses import smoothed_loss
 from faultwise.members.network.training.side_tasks import SideTasks, side_targets
 
 MIN_STEPS = 8  # in an epoch, or a few dozen samples would hardly train
@@ -30,6 +31,7 @@ class Learner(nn.Module):
         self.features, self.fold, self.seed, self.config = features, fold, fold.seed, config
         self.labels, self.settings = features.samples.labels, config.training
         self.rows = bootstrap(fold.fit, self.labels, fold.seed) if config.ensemble.bagging else fold.fit
+        self.masked = self.settings.masks and features.samples.masked[fold.fit].any()
         torch.manual_seed(fold.seed)
         classes = features.samples.classes
         self.member = Head(backbone, config.network.head, len(classes), locates=classes.has_good)
@@ -67,7 +69,7 @@ class Learner(nn.Module):
             share = _rate(position, cycle) if finished <= len(self.snapshots) else 0
             for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
                 group["lr"] = rate * share
-            results.append(self._step(batch, self.features.batch(batch, rng)))
+            results.append(self._step(batch, *self.features.batch(batch, rng)))
         return dict(zip(("train_loss", "train_accuracy"), torch.stack(results).mean(0).tolist(), strict=True))
 
     @torch.inference_mode()
@@ -99,7 +101,7 @@ class Learner(nn.Module):
                 member.set_posterior(posterior.laplace_samples(member.classifier, pooled))
         return members
 
-    def _step(self, batch: np.ndarray, inputs: torch.Tensor) -> torch.Tensor:
+    def _step(self, batch: np.ndarray, inputs: torch.Tensor, marks: Marks) -> torch.Tensor:
         settings, targets = self.settings, torch.from_numpy(self.labels[batch]).to(inputs.device)
 
         def forward(inputs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
@@ -111,6 +113,8 @@ class Learner(nn.Module):
             loss = smoothed_loss(logits, targets, settings.label_smoothing).mean()
             if maps is not None:
                 loss = loss + peak_loss(maps.float(), targets > 0, settings.label_smoothing)
+                if self.masked:
+                    loss = loss + mask_loss(maps.float(), targets > 0, marks)
             return loss, logits, pooled
 
         if settings.input_noise:

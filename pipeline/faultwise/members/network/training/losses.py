@@ -7,8 +7,6 @@ weight the smoothed share, until the best answer for a certainly good part is 50
 import torch
 import torch.nn.functional as F
 
-from faultwise.members.network.head import peak
-
 
 def smoothed_loss(logits: torch.Tensor, labels: torch.Tensor, rho: float) -> torch.Tensor:
     """Each sample's cross-entropy against 1 − ρ on its class and ρ shared among the others."""
@@ -16,8 +14,3 @@ def smoothed_loss(logits: torch.Tensor, labels: torch.Tensor, rho: float) -> tor
     # torch spreads its smoothing over all K classes; rho is the share that goes to the other K - 1.
     smoothing = rho * classes / (classes - 1)
     return F.cross_entropy(logits, labels, label_smoothing=smoothing, reduction="none")
-
-
-def peak_loss(maps: torch.Tensor, faulty: torch.Tensor, rho: float) -> torch.Tensor:
-    """Multiple-instance learning: a label speaks only of a map's highest patches."""
-    return F.binary_cross_entropy_with_logits(peak(maps), torch.where(faulty, 1 - rho, rho))
