@@ -44,13 +44,13 @@ def loaded(**data):
 @pytest.mark.parametrize("shape", [(40, 60), (30, 20), (130, 170)])
 def test_a_mask_follows_its_frame_through_every_view(symmetry, shape):
     rng = np.random.default_rng(shape)
-    mask = cv2.resize(rng.random((5, 6)), shape[::-1]) > 0.6
+    mask = np.pad(cv2.resize(rng.random((5, 6)), (shape[1] - 8, shape[0] - 8)) > 0.6, 4)
     frame = Frame(np.float32(300 + 100 * mask[..., None]), "°C", "float")
     physics = {"symmetry": symmetry, "tilt_deg": rng.uniform(0, 20), "placement": 0.1, "noise_k": 0.01}
     config = configure({"physics": physics, "network.pixels": 40 * 60})
     preparation = ImagePreparation.fit([frame], config)
     augmentation, index = ImageAugmentation(preparation, config.physics, 3), int(rng.integers(99))
-    views = augmentation.pictures(frame, index, range(9)), augmentation.marks(mask, index, range(9))
+    views = augmentation.pictures(frame, index, range(9)), augmentation.marks(frame, mask, index, range(9))
     for picture, mark in zip(*views, strict=True):
         shown = (picture[0, 0] * preparation.spread + preparation.mean[0] - 300) / 100
         assert (mark[shown > 0.8] > 0.5).all() and (mark[shown < 0.2] < 0.5).all()
@@ -121,8 +121,9 @@ def test_the_map_peaks_where_the_masks_say_unless_they_are_ignored(plates, tiny)
         model.preparation.prepare(Frame(one[..., None], "°C", "float"), ["pictures"]) for one in frames
     ]
     maps = np.concatenate([one.arrays[MAPS] for one in encoded(model.network, prepared)])
-    touched = np.reshape(masks, (45, maps.shape[1], -1, maps.shape[2], 48 // maps.shape[2])).any((2, 4))
-    assert np.mean([on.flat[one.argmax()] for one, on in zip(maps[::3], touched[::3], strict=True)]) >= 0.8
+    peaks = [np.multiply(np.unravel_index(one.argmax(), one.shape), 48 / maps.shape[2]) for one in maps]
+    misses = [np.hypot(*(np.argwhere(masks[row]) - peaks[row]).T).min() for row in range(0, 45, 3)]
+    assert np.mean(np.less(misses, 6)) >= 0.8
     Path("3.png").unlink()
     config |= {"training.masks": False, "training.epochs": 1}
     without = faultwise.train("labels.csv", config=config, track=False, verbose=False)

@@ -117,4 +117,6 @@ class Head(nn.Module):
         """Logits as posterior samples × batch × classes, and the maps."""
         pooled, maps = self.pooled(features)
         logits = pooled @ (self.classifier.weight + self.posterior).transpose(1, 2) + self.classifier.bias
+        if maps is not None:  # a second opinion, which speaks for every fault against the good class
+            logits = logits + peak(maps)[:, None] * (torch.arange(self.classifier.out_features) > 0).to(maps)
         return logits, maps

@@ -75,11 +75,14 @@ class ImageAugmentation:
 
         return [as_pictures(self._placed(canvas(view if self.noisy else 0), index, view)) for view in views]
 
-    def marks(self, mask: np.ndarray, index: int, views: Sequence[int]) -> list[np.ndarray]:
+    def marks(self, frame: Frame, mask: np.ndarray, index: int, views: Sequence[int]) -> list[np.ndarray]:
         """For each of a frame's `pictures`, the share of every pixel that its mask covers."""
-        unscaled = replace(self.preparation, mean=[0.0], spread=1.0, line_gain=0.0)
-        canvas = unscaled.on_canvas(mask[..., None].astype(np.float32)).clip(0, 1)
-        return [np.ascontiguousarray(self._placed(canvas, index, view)[..., 0]) for view in views]
+        x, y, width, height = self.preparation.box(frame)
+        # The margin stays unmarked: there a defect at the frame's edge is only a long streak.
+        canvas = np.zeros((*self.preparation.canvas, 1), np.float32)
+        fitted = cv2.resize(mask.astype(np.float32), (width, height), interpolation=cv2.INTER_AREA)
+        canvas[y : y + height, x : x + width, 0] = fitted
+        return [self._placed(canvas, index, view)[..., 0] for view in views]
 
     def mask(self, shape: Sequence[int], rng: np.random.Generator) -> np.ndarray:
         tiles = rng.random([-(-side // MASK_TILE) for side in shape]) < MASK_SHARE

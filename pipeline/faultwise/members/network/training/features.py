@@ -11,6 +11,7 @@ from torch import nn
 
 from faultwise.config.schema import Config
 from faultwise.dataset.samples import Samples
+from faultwise.formats.frame import Frame
 from faultwise.members.network.backbone import Backbone, pretrained_backbone
 from faultwise.members.network.devices import (
     has_bfloat16,
@@ -119,7 +120,8 @@ class Features:
             ]
 
         for index in np.flatnonzero(self.samples.masked).tolist():
-            marks = cast(ImageAugmentation, self.augmentation).marks(self.samples.mask(index), index, views)
+            frame, mask = cast(Frame, self.samples[index]), self.samples.mask(index)
+            marks = cast(ImageAugmentation, self.augmentation).marks(frame, mask, index, views)
             for slot, mark in zip(slots, marks, strict=True):
                 self.marks[slot, index] = marked_patches(mark, self.backbone).to(self.device)
         jobs = batched(indices, chunk_size(prod(self.backbone.cut.shape), self.device))

@@ -12,10 +12,12 @@ TOUCHED = 0.25  # of the most that a mask covers of any pixel, which is little f
 
 
 def marked_patches(mark: np.ndarray, backbone: Backbone) -> torch.Tensor:
-    """From a picture's pixels to the map's patches."""
-    rows, columns = np.subtract(backbone.padded, mark.shape).tolist()
-    padded = F.pad(torch.from_numpy(mark)[None], (0, columns, 0, rows))
-    return F.adaptive_max_pool2d(padded, backbone.grid)[0] > TOUCHED * padded.max()
+    """From a picture's pixels to the map's patches. A padded convolution centres each on its first pixel."""
+    mark = np.pad(mark, [(0, more) for more in np.subtract(backbone.padded, mark.shape)])
+    for axis, count in enumerate(backbone.grid):
+        starts = (np.arange(count) - 0.5).clip(0) * mark.shape[axis] / count
+        mark = np.maximum.reduceat(mark, starts.astype(int), axis)
+    return torch.from_numpy(mark > TOUCHED * mark.max())
 
 
 def peak_loss(maps: torch.Tensor, faulty: torch.Tensor, rho: float) -> torch.Tensor:
