@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import torch
 from PIL import Image
+from scipy.ndimage import center_of_mass
 
 import faultwise
 from faultwise.config.sources import configure
@@ -53,7 +54,8 @@ def test_a_mask_follows_its_frame_through_every_view(symmetry, shape):
     views = augmentation.pictures(frame, index, range(9)), augmentation.marks(frame, mask, index, range(9))
     for picture, mark in zip(*views, strict=True):
         shown = (picture[0, 0] * preparation.spread + preparation.mean[0] - 300) / 100
-        assert (mark[shown > 0.8] > 0.5).all() and (mark[shown < 0.2] < 0.5).all()
+        assert (mark[shown > 0.9] > 0.25).all() and (mark[shown < 0.1] < 0.75).all()  # edges are sharpened
+        np.testing.assert_allclose(center_of_mass(mark), center_of_mass(shown.clip(0, 1)), atol=0.2)
 
 
 def test_masks_are_read_as_they_are_saved():

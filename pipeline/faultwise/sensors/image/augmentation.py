@@ -80,7 +80,8 @@ class ImageAugmentation:
         x, y, width, height = self.preparation.box(frame)
         # The margin stays unmarked: there a defect at the frame's edge is only a long streak.
         canvas = np.zeros((*self.preparation.canvas, 1), np.float32)
-        fitted = cv2.resize(mask.astype(np.float32), (width, height), interpolation=cv2.INTER_AREA)
+        method = cv2.INTER_AREA if width < mask.shape[1] else cv2.INTER_LINEAR
+        fitted = cv2.resize(mask.astype(np.float32), (width, height), interpolation=method)
         canvas[y : y + height, x : x + width, 0] = fitted
         return [self._placed(canvas, index, view)[..., 0] for view in views]
 
