@@ -20,6 +20,7 @@ from faultwise.members.network.training.locating import mask_loss
 from faultwise.sensors.image.augmentation import SYMMETRIES, ImageAugmentation
 from faultwise.sensors.image.preparation import ImagePreparation
 from faultwise.tracker import Tracker
+from faultwise.workflow.studies import arms
 
 MARK = np.zeros((32, 48), bool)
 MARK[5:9, 30:41] = True
@@ -130,3 +131,12 @@ def test_the_map_peaks_where_the_masks_say_unless_they_are_ignored(plates, tiny)
     config |= {"training.masks": False, "training.epochs": 1}
     without = faultwise.train("labels.csv", config=config, track=False, verbose=False)
     assert without.about["data_digest"] != model.about["data_digest"]
+
+
+def test_the_ablation_measures_what_masks_add(plates, tiny, monkeypatch):
+    monkeypatch.setattr(arms, "REMOVALS", [arms.NO_MASKS])
+    write_table(*plates(30), [MARK] * 30)
+    quick = {"data.kind": "image", "study.repeats": 2, "training.epochs": 1, "ensemble.members": 2}
+    faultwise.ablate("labels.csv", "study", config=tiny | quick, verbose=False)
+    found = pd.read_csv(next(Path("study").glob("*.csv")))
+    assert found.arm.tolist() == ["full recipe", "no masks"] and found.auroc.nunique() == 2
