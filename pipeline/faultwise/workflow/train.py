@@ -1,8 +1,7 @@
 """From audited samples to a model."""
 
 import platform
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -22,11 +21,9 @@ from faultwise.decision.drift import Indicators
 from faultwise.decision.novelty import Novelty
 from faultwise.decision.policy import check_supported
 from faultwise.decision.selection import TrainingSet
-from faultwise.decision.weighing import HeldOut, Role, weigh
-from faultwise.errors import InputError, some
 from faultwise.members.ensemble import Ensemble, novelty_of
-from faultwise.members.interface import Fitted, Member
-from faultwise.members.kinds import member_kinds
+from faultwise.members.fitting import calibrate, fit_members
+from faultwise.members.interface import Fitted
 from faultwise.members.network.outputs import LOGITS, PATCHES
 from faultwise.members.prepared_set import PreparedSet
 from faultwise.model import Model
@@ -70,7 +67,11 @@ def train(additions: Additions, config: Config, tracker: Tracker, checkpoint: Pa
     prepared = PreparedSet(samples, fit_sensor(samples, config), config, tracker, checkpoint)
     preparation = prepared.augmentation.preparation
     tracker.note(preparation.summary())
-    fitted = fit_members(prepared, folds)
+    fitted = []
+    for one in fit_members(prepared, folds):
+        fitted.append(one)
+        if one.tuned:
+            _compile(prepared, one.tuned)  # now, so that later kinds see patches as prediction gives them
     tuned = next((one.tuned for one in fitted if one.tuned), None)
     if not tuned and prepared.patch_name == PATCHES:
         _compile(prepared, None)
@@ -99,42 +100,6 @@ def train(additions: Additions, config: Config, tracker: Tracker, checkpoint: Pa
     model = with_tolerance(Model(classes, samples.settings, *judging, learned, card), samples, fair_folds)
     model.model_id = identify(model)
     return Trained(model, prepared, tuned, fair_folds, held_out)
-
-
-def fit_members(prepared: PreparedSet, folds: Sequence[Fold]) -> list[Fitted]:
-    kinds, without = member_kinds(), prepared.config.ensemble.left_out
-    if unknown := without - kinds.keys():
-        raise InputError(
-            f"ensemble.without: there is no kind {some(unknown)}. The kinds are {some(kinds, 20)}."
-        )
-    fitted: list[Fitted] = []
-    for name, kind in kinds.items():
-        if (name not in without or not kind.optional) and (
-            knows_defects(prepared.samples) or not kind.needs_defects
-        ):
-            fitted += (new := list(kind.fit(prepared, folds, fitted)))
-            for tuned in filter(None, (one.tuned for one in new)):
-                _compile(prepared, tuned)  # now, so that later kinds see patches as prediction gives them
-    return fitted
-
-
-def calibrate(fitted: Sequence[Fitted], prepared: PreparedSet, folds: Sequence[Fold]) -> Calibration:
-    samples, settings = prepared.samples, prepared.config.ensemble
-
-    def may_weigh(member: Member) -> bool:
-        wanted = member.kind not in settings.left_out and (
-            settings.descriptors or member.reads not in prepared.descriptors
-        )
-        return wanted and (samples.classes.has_good or member.needs_defects)  # or a distance tells no class
-
-    chosen = [position for position, one in enumerate(fitted) if may_weigh(one.member)]
-    if not chosen:
-        raise InputError("ensemble.without and ensemble.descriptors leave no member. Keep at least one kind.")
-    logits, members = np.stack([fitted[i].held_out for i in chosen]), [fitted[i].member for i in chosen]
-    held = HeldOut(*(one[held_rows(folds)] for one in (samples.labels, samples.groups, samples.weights)))
-    roles = [Role(one.prior, one.reserved, one.needs_defects) for one in members]
-    found = weigh(logits, roles, held) if samples.classes.has_good else Calibration.fit(logits, held.labels)
-    return replace(found, weights=np.bincount(chosen, found.weights, len(fitted)).tolist())
 
 
 def versions() -> dict[str, str]:
