@@ -1,14 +1,18 @@
 import io
+import json
 import os
 import shutil
 import socket
 import sqlite3
 import subprocess
 import sys
+import time
 from contextlib import closing
 from pathlib import Path
 
+import pandas as pd
 import pytest
+import requests
 
 import faultwise
 from faultwise.reports.terminal import Terminal
@@ -20,6 +24,96 @@ def log_a_run():
     with Run("a run", Terminal()) as run:
         run.artifacts({"note.txt": b"kept"})
     return run
+
+
+@pytest.fixture
+def ablate(folders, tiny):
+    """A study with one arm that works and one that fails."""
+    arms = [
+        {"name": "light", "set": {"network.dropout": 0.05}},
+        {"name": "broken", "set": {"training.tasks": "absent"}},
+    ]
+    quick = {"training.epochs": 1, "ensemble.members": 2, "study.repeats": 2, "study.removals": False}
+    return lambda out: faultwise.ablate(folders, out, config=tiny | quick | {"study.arms": arms})
+
+
+def assert_link_shows_the_table(study):
+    client, experiment = runs.open_experiment()
+    view = client.get_experiment(experiment).tags["mlflow.sharedViewState." + study.link.rpartition("=")[2]]
+    search = json.loads(json.loads(view)["state"])["searchFilter"]
+    shown = {run.info.run_id: run for run in client.search_runs([experiment], search)}
+    table = pd.read_csv(study.folder / "arms.csv", index_col="run_id", keep_default_na=False)
+    assert sorted(shown) == sorted(table.index) and "failed" in set(table.status)
+    for run_id, row in table.iterrows():
+        run = shown[run_id]
+        assert run.info.run_name == f"{study.folder.as_posix()}: {row.arm}"
+        if row.status == "failed":
+            assert (run.info.status, run.data.tags["verdict"]) == ("FAILED", "failed")
+        elif row.delta != "":
+            assert run.data.metrics["delta"] == pytest.approx(float(row.delta))
+            assert run.data.tags.get("verdict", "") == row.verdict
+    assert "report.html" in {file.path for file in client.list_artifacts(table.index[0])}
+    return table[table.status != "failed"].index.tolist()
+
+
+def test_a_rerun_logs_a_study_that_the_store_lacks_and_does_so_once(ablate, monkeypatch, capsys):
+    with monkeypatch.context() as patch:
+        patch.setenv("MLFLOW_TRACKING_URI", "unknown://nowhere")
+        assert not ablate("a/study").link
+    assert "the same command logs it" in " ".join(capsys.readouterr().err.split())
+    first = assert_link_shows_the_table(ablate("a/study"))
+    assert assert_link_shows_the_table(ablate("a/study")) == first
+    other = ablate("b/study")
+    dead = assert_link_shows_the_table(other)
+    shutil.copytree("b", "fresh/b")
+    monkeypatch.chdir("fresh")
+    assert not set(assert_link_shows_the_table(ablate("b/study"))) & set(dead)
+
+
+def test_training_a_study_and_a_promotion_reach_a_real_server(ablate, folders, tiny, monkeypatch):
+    port = ui._free_port()
+    command = (
+        f"-m mlflow server --host 127.0.0.1 --port {port} --workers 1 --backend-store-uri sqlite:///s.db"
+    )
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    monkeypatch.setenv("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
+    monkeypatch.setenv("MLFLOW_MODEL_CATALOG_URI", "")
+    with subprocess.Popen([sys.executable, *command.split()]) as server:
+        try:
+            while server.poll() is None and not ui._answers(port):
+                time.sleep(0.2)
+            monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")
+            model = faultwise.train(folders, config=tiny | {"preset": "fast"})
+            faultwise.promote(model, "models:/welds@line")
+            assert faultwise.load("models:/welds@line").model_id == model.model_id
+            client, experiment = runs.open_experiment()
+            assert [run.info.status for run in client.search_runs([experiment])] == ["FINISHED"]
+            study = ablate("study")
+            assert study.link.startswith(f"http://127.0.0.1:{port}/")
+            assert_link_shows_the_table(study)
+            assert not Path("mlruns/mlflow.db").exists()
+        finally:
+            server.terminate()
+
+
+@pytest.mark.parametrize("through_uri", [False, True])
+def test_a_moved_store_keeps_its_files_under_another_name(model, monkeypatch, through_uri):
+    before = log_a_run()
+    faultwise.promote(model, "models:/welds@line")
+    with closing(sqlite3.connect("mlruns/mlflow.db")) as database, database:
+        database.execute("DELETE FROM experiment_tags")  # as the first release left it
+        database.execute("UPDATE experiments SET name = 'welds' WHERE name = 'faultwise'")
+    old, new = Path("mlruns").resolve(), Path(shutil.move("mlruns", "moved/mlruns")).resolve()
+    if through_uri:
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{new.as_posix()}/mlflow.db")
+    else:
+        monkeypatch.chdir("moved")
+    assert faultwise.load("models:/welds@line").model_id == model.model_id
+    for name in ("welds", "faultwise"):
+        monkeypatch.setenv("MLFLOW_EXPERIMENT_NAME", name)
+        assert (new / "artifacts" / log_a_run().run_id / "artifacts/note.txt").exists()
+    assert [file.path for file in runs.open_experiment()[0].list_artifacts(before.run_id)] == ["note.txt"]
+    assert not old.exists()
 
 
 def test_a_name_outside_the_outputs_encoding_is_escaped(monkeypatch):
@@ -49,7 +143,7 @@ def test_a_password_is_in_no_link_note_or_error(cli, capsys, monkeypatch, scheme
             faultwise.load("models:/welds@line")
     assert "not fully logged" in note and shown.exit_code == 2 and refused.value.__cause__ is None
     assert "ter2" not in f"{note} {shown.output} {refused.value}"
-    assert scheme != "http" or ui.comparison_link("1", ["a"]).startswith(f"http://{host}/#/compare-runs")
+    assert scheme != "http" or ui.comparison_link("1", "a").startswith(f"http://{host}/#/experiments/1/")
 
 
 def test_every_experiment_of_ours_follows_a_move_and_no_other(monkeypatch):
@@ -87,7 +181,7 @@ def test_the_ui_passes_over_a_held_port_and_links_name_the_one_it_took(cli, monk
         with socket.create_server(("127.0.0.1", 0)) as spare:
             held, free = holder.getsockname()[1], spare.getsockname()[1]
         monkeypatch.setattr(ui, "PORTS", [held, free])
-        link = ui.comparison_link(run.experiment_id, [run.run_id])
+        link = ui.comparison_link(run.experiment_id, "a")
         assert link.startswith(f"http://127.0.0.1:{free}/")
         assert "in use" in cli("ui", "--port", held).stderr
         program = (
@@ -98,9 +192,12 @@ def test_the_ui_passes_over_a_held_port_and_links_name_the_one_it_took(cli, monk
         ) as server:
             try:
                 assert any(line.startswith(f"Open http://127.0.0.1:{free}/") for line in server.stderr)
-                assert ui.comparison_link(run.experiment_id, [run.run_id]) == link
+                assert ui.comparison_link(run.experiment_id, "a") == link
                 assert f":{free}/" in cli("ui").stderr
                 assert runs.mlflow().MlflowClient(ui.address()).get_run(run.run_id).info.run_name == "a run"
+                assistant = f"{ui.address()}/ajax-api/3.0/mlflow/assistant"
+                assert requests.get(f"{assistant}/config", timeout=30).status_code == 404
+                assert "autoOpenedOnFirstLoad" in requests.get(ui.address(), timeout=30).text
             finally:
                 server.terminate()
 

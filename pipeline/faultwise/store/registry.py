@@ -25,7 +25,7 @@ def load_uri(uri: str) -> Model:
     )
     with tempfile.TemporaryDirectory() as folder:
         try:
-            if not runs.remote_uri():
+            if runs.folder():
                 runs.open_experiment()  # which mends a store that has moved
             with named:
                 found = runs.mlflow().artifacts.download_artifacts(uri, dst_path=folder)

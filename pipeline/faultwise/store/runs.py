@@ -18,7 +18,7 @@ from filelock import FileLock, Timeout
 ROOT = Path("mlruns")
 DATABASE, ARTIFACTS = "mlflow.db", "artifacts"
 EXPERIMENT = "faultwise"  # unless MLFLOW_EXPERIMENT_NAME names another
-OURS = "faultwise.experiment"  # tags those whose artifacts are kept in ROOT, and so move with it
+OURS = "faultwise.experiment"  # tags those that faultwise made
 KIND = {"mlflow.experimentKind": "custom_model_development"}  # or the UI opens its pages for language models
 PATH_COLUMNS = (
     ("experiments", "artifact_location"),
@@ -57,8 +57,19 @@ def explain(error: Exception) -> str:
     return " ".join(text.split())[:300]
 
 
-def artifact_root() -> str:
-    return (ROOT / ARTIFACTS).resolve().as_uri()
+def folder() -> Path | None:
+    """The `mlruns/` in use, which MLFLOW_TRACKING_URI may name too. None for any other store."""
+    if not (uri := remote_uri()):
+        return ROOT
+    database = Path(unquote(uri.removeprefix("sqlite:///").partition("?")[0]))
+    ours = (
+        uri.startswith("sqlite:///") and database.name == DATABASE and (database.parent / ARTIFACTS).is_dir()
+    )
+    return database.parent if ours else None
+
+
+def artifact_root(root: Path) -> str:
+    return (root / ARTIFACTS).resolve().as_uri()
 
 
 def mlflow() -> Any:
@@ -89,19 +100,19 @@ def open_experiment() -> tuple[Any, str]:
         tags = KIND | {OURS: "true"}
         return client, found.experiment_id if found else client.create_experiment(name, artifacts, tags)
 
-    if remote_uri():
+    if not (root := folder()):
         return connect(None)
-    ROOT.mkdir(exist_ok=True)
-    with FileLock(ROOT / "mlflow.lock"):  # two processes creating the database at once crash
-        _create_database()
-        opened = connect(artifact_root())
-        follow_move()
+    (root / ARTIFACTS).mkdir(parents=True, exist_ok=True)
+    with FileLock(root / "mlflow.lock"):  # two processes creating the database at once crash
+        _create_database(root)
+        opened = connect(artifact_root(root))
+        _follow_move(root)
         return opened
 
 
-def _create_database() -> None:
+def _create_database(root: Path) -> None:
     """In memory, and then copied: on disk, each of MLflow's many migrations waits for the drive."""
-    with closing(sqlite3.connect(ROOT / DATABASE, timeout=60)) as database:
+    with closing(sqlite3.connect(root / DATABASE, timeout=60)) as database:
         if not database.execute("SELECT 1 FROM sqlite_master").fetchone():
             name = f"file:{uuid.uuid4().hex}?mode=memory&cache=shared"
             # SQLAlchemy warns that it will pool such connections otherwise, which does not matter here.
@@ -110,23 +121,35 @@ def _create_database() -> None:
                 memory.backup(database)
 
 
-def follow_move() -> None:
+def _follow_move(root: Path) -> None:
     """MLflow keeps absolute paths, so a moved store would list no artifacts and write to its old place."""
     # In SQL, because MLflow has no call that changes where an experiment, a run or a version keeps its files.
-    with closing(sqlite3.connect(ROOT / DATABASE, timeout=60)) as database, database:
-        query = (
-            "SELECT DISTINCT artifact_location FROM experiments "
-            "WHERE name = ? OR experiment_id IN (SELECT experiment_id FROM experiment_tags WHERE key = ?)"
-        )
-        for (old,) in database.execute(query, [EXPERIMENT, OURS]).fetchall():
-            if old == artifact_root():
-                continue
+    with closing(sqlite3.connect(root / DATABASE, timeout=60)) as database, database:
+        for old, new in _moves(database, root).items():
             for table, column in PATH_COLUMNS:
                 database.execute(
                     f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
-                    f"WHERE instr({column}, :old) = 1",
-                    {"old": old, "new": artifact_root()},
+                    f"WHERE instr({column} || '/', :old || '/') = 1",
+                    {"old": old, "new": new},
                 )
+
+
+def _moves(database: sqlite3.Connection, root: Path) -> dict[str, str]:
+    """The old and new places of the experiments that are ours, or whose runs' files came along."""
+    query = (
+        "SELECT experiment_id, artifact_location, "
+        "name = ? OR experiment_id IN (SELECT experiment_id FROM experiment_tags WHERE key = ?) "
+        "FROM experiments"
+    )
+    moves = {}
+    for experiment, old, ours in database.execute(query, [EXPERIMENT, OURS]).fetchall():
+        here = root / old.rpartition("/")[2]
+        run_ids = database.execute("SELECT run_uuid FROM runs WHERE experiment_id = ?", [experiment])
+        if old != (new := here.resolve().as_uri()) and (
+            (ours and here.name == ARTIFACTS) or any((here / run_id).is_dir() for (run_id,) in run_ids)
+        ):
+            moves[old] = new
+    return moves
 
 
 @contextmanager
@@ -149,6 +172,6 @@ def abandoned() -> Iterator[str]:
 
 
 def _markers() -> Path:
-    folder = ROOT / "running"
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder.resolve()
+    markers = (folder() or ROOT) / "running"
+    markers.mkdir(parents=True, exist_ok=True)
+    return markers.resolve()

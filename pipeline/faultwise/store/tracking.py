@@ -24,7 +24,7 @@ class Run(Relay):
 
     def __init__(self, name: str, progress: Tracker, enabled: bool = True, run_id: str = "") -> None:
         super().__init__(progress)
-        self.name, self.enabled, self.run_id, self.began = name, enabled, run_id, _now()
+        self.name, self.enabled, self.run_id, self.began = name, enabled, run_id, now()
         self.alive, self.experiment_id = ExitStack(), ""
         self.waiting: list[Callable[[Any], object]] = []
 
@@ -75,7 +75,7 @@ class Run(Relay):
         def send(client: Any) -> None:
             from mlflow.entities import Metric
 
-            entries = [Metric(key, value, _now(), step) for key, value in metrics.items()]
+            entries = [Metric(key, value, now(), step) for key, value in metrics.items()]
             client.log_batch(self.run_id, metrics=entries)
 
         self._send(send)
@@ -152,5 +152,5 @@ def _metric_name(name: str) -> str:
     return re.sub(r"[^\w -]", lambda match: f"_{ord(match[0]):x}_", name)[:200]
 
 
-def _now() -> int:
+def now() -> int:
     return int(time.time() * 1000)

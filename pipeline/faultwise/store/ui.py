@@ -1,6 +1,5 @@
 """Starts MLflow's UI on loopback."""
 
-import json
 import os
 import signal
 import socket
@@ -9,7 +8,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from urllib.parse import urlencode
+from pathlib import Path
 
 from filelock import FileLock, Timeout
 
@@ -19,7 +18,7 @@ from faultwise.tracker import Tracker
 
 HOST = "127.0.0.1"
 PORTS = range(5000, 5100)  # the first free one is taken: macOS holds 5000
-PORT_FILE, PORT_LOCK = runs.ROOT / "ui.port", runs.ROOT / "ui.lock"
+PORT_FILE, PORT_LOCK = "ui.port", "ui.lock"
 
 
 def address(port: int | None = None) -> str:
@@ -29,10 +28,8 @@ def address(port: int | None = None) -> str:
     return f"http://{HOST}:{port or _running_port() or _free_port()}"
 
 
-def comparison_link(experiment_id: str, run_ids: list[str]) -> str:
-    lists = {"runs": run_ids, "experiments": [experiment_id]}
-    query = urlencode({key: json.dumps(ids, separators=(",", ":")) for key, ids in lists.items()})
-    return f"{address()}/#/compare-runs?{query}"
+def comparison_link(experiment_id: str, view: str) -> str:
+    return f"{address()}{_page(experiment_id)}&viewStateShareKey={view}"
 
 
 def serve_ui(port: int | None, tracker: Tracker) -> int:
@@ -40,8 +37,7 @@ def serve_ui(port: int | None, tracker: Tracker) -> int:
     if not runs.remote_uri() and not (runs.ROOT / runs.DATABASE).exists():
         raise InputError("There are no runs in this folder yet. Train a model here first.")
     try:
-        # An experiment's own page opens on traces, of which there are none.
-        page = f"/#/experiments/{runs.open_experiment()[1]}/runs?workflowType=machine_learning"
+        page = _page(runs.open_experiment()[1])
     except Exception as error:  # MLflow, its database and its HTTP client each have their own kinds
         raise InputError(f"The runs cannot be opened: {runs.explain(error)}") from None
     if _is_served() or (port is None and _running_port()):
@@ -59,17 +55,15 @@ def serve_ui(port: int | None, tracker: Tracker) -> int:
         return server.wait()
 
 
+def _page(experiment_id: str) -> str:
+    """An experiment's own page opens on traces, of which there are none."""
+    return f"/#/experiments/{experiment_id}/runs?workflowType=machine_learning"
+
+
 def _start(port: int) -> subprocess.Popen[bytes]:
-    command = [sys.executable, "-m", "mlflow", "server"]
-    # MLflow's defaults start 16 processes in 3.4 GB.
-    command += ["--host", HOST, "--port", str(port), "--workers", "1", "--uvicorn-opts", "--log-level error"]
-    environment = os.environ | {
-        "MLFLOW_BACKEND_STORE_URI": runs.tracking_uri(),  # any user can read a password in a command line
-        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-        "MLFLOW_LOGGING_LEVEL": "ERROR",
-        "PYTHONWARNINGS": "ignore",
-    }
-    return subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL)
+    command = [sys.executable, "-P", "-m", "faultwise.store.ui_server", HOST, str(port)]
+    quiet = {"MLFLOW_LOGGING_LEVEL": "ERROR", "PYTHONWARNINGS": "ignore"}
+    return subprocess.Popen(command, env=os.environ | quiet, stdout=subprocess.DEVNULL)
 
 
 @contextmanager
@@ -77,17 +71,22 @@ def _announced(port: int) -> Iterator[None]:
     """Tells other commands the port, for as long as the lock is held. A second UI leaves the first's."""
     with ExitStack() as held:
         with suppress(Timeout):
-            held.enter_context(FileLock(PORT_LOCK, timeout=0))
-            PORT_FILE.write_text(str(port), encoding="utf-8")
+            held.enter_context(FileLock(_beside_runs(PORT_LOCK), timeout=0))
+            _beside_runs(PORT_FILE).write_text(str(port), encoding="utf-8")
         yield
 
 
 def _running_port() -> int | None:
     try:
-        with FileLock(PORT_LOCK, timeout=0):
+        with FileLock(_beside_runs(PORT_LOCK), timeout=0):
             return None
     except Timeout:
-        return int(PORT_FILE.read_text(encoding="utf-8")) if PORT_FILE.exists() else None
+        file = _beside_runs(PORT_FILE)
+        return int(file.read_text(encoding="utf-8")) if file.exists() else None
+
+
+def _beside_runs(name: str) -> Path:
+    return (runs.folder() or runs.ROOT) / name
 
 
 def _free_port() -> int:
