@@ -1,4 +1,9 @@
-"""Moves weight from the members that model good parts to those that learn from defects, as defects arrive."""
+"""Each member's weight, from no defects to many.
+
+Weight moves from the members that model good parts to those that learn from defects, then to those that did best
+on held-out parts, and only with many groups of defects to freely fitted values. The constants were chosen by
+cross-validation.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,11 +13,12 @@ import numpy as np
 
 from faultwise.dataset.splits import is_learnable
 from faultwise.decision.calibration import Calibration
+from faultwise.ranking import macro_auroc
 
-# Groups of defects at which the members that learn from them count as much as those that model good parts,
-# and at which fitted weights count as much as those fixed ones. Both were chosen by cross-validation.
-EVEN, TRUSTED = 14.0, 20.0
-RESERVE = 0.2  # of the evidence, for kinds of defect never seen
+EVEN = 5.0  # groups of defects at which the members that learn from them start with half of the weight
+MERIT, MERIT_DEFECTS = 6.0, 40.0  # the power of the ratio of errors, and the defects at which it is halved
+TRUSTED = 20.0  # groups of defects at which fitted weights count for half
+RESERVE = 0.15  # for kinds of defect never seen
 NEGLIGIBLE = 0.04
 ENOUGH_FAIR = 10  # defects. With fewer, selected parts help to choose the weights.
 STEEPNESS = 3.0  # nats from the median good part to the 90th percentile, while nothing can calibrate
@@ -29,44 +35,66 @@ class HeldOut:
     labels: np.ndarray
     groups: np.ndarray
     weights: np.ndarray  # 0 for a selected part
+    has_good: bool = True
+
+    @property
+    def fault(self) -> np.ndarray:
+        return (self.labels > 0) | (not self.has_good)
+
+    def among(self, chosen: np.ndarray) -> "HeldOut":
+        return HeldOut(self.labels[chosen], self.groups[chosen], self.weights[chosen], self.has_good)
 
 
 def weigh(logits: np.ndarray, roles: Sequence[Role], held: HeldOut) -> Calibration:
     """`logits` is members × samples × classes."""
+    fair, weights = held.weights > 0, np.array([role.prior for role in roles])
+    if (held.fault & fair).sum() >= ENOUGH_FAIR:
+        weights = _earned(logits[:, fair], roles, held.among(fair))
+    elif held.fault.any():
+        weights = _earned(logits, roles, replace(held, weights=np.ones(len(fair))))
+    scale = calibrated(np.tensordot(weights, logits[:, fair], 1), held.among(fair))
+    return replace(scale, weights=(weights * scale.weights[0]).tolist())
+
+
+def calibrated(logits: np.ndarray, held: HeldOut) -> Calibration:
+    """One weight for samples × classes. With too few defects, evidence is even at the 90th good percentile."""
+    if is_learnable(held.groups[held.fault]):
+        return Calibration.fit(logits[None], held.labels, held.weights)
+    good, faults = logits[~held.fault], logits.shape[1] - 1
+    median, high = np.quantile(good[:, 1:].max(1) - good[:, 0], [0.5, 0.9])
+    scale = STEEPNESS / (high - median + 1e-9)
+    return Calibration([scale], [0.0] + [-scale * high] * faults, [0.5] + [0.5 / faults] * faults)
+
+
+def _earned(logits: np.ndarray, roles: Sequence[Role], held: HeldOut) -> np.ndarray:
     priors, reserved, learning = np.array(roles, float).T
-    fault, fair = held.labels > 0, held.weights > 0
-    good = logits[:, fair & ~fault]
+    residuals = _within_classes(logits, held.labels)
 
     def unit(weights: np.ndarray) -> np.ndarray:
-        """Scaled so that good parts scatter by 1."""
-        summed = np.tensordot(weights, good, 1)
-        return weights / ((summed[:, 1:] - summed[:, :1]).std(0).mean() + 1e-9)
+        """Scaled so that the sum scatters by 1 within the classes."""
+        return weights / (np.linalg.norm(weights @ residuals) + 1e-9)
 
-    weights = unit(priors)
-    if fault.any():
-        rows = fair if (fault & fair).sum() >= ENOUGH_FAIR else np.ones(len(fair), bool)
-        counted = held.weights[rows] if rows is fair else None
-        fitted = Calibration.fit(logits[:, rows], held.labels[rows], counted)
-        count = len(np.unique(held.groups[rows & fault]))
-        learners = unit(np.sum([unit(one) for one in np.diag(learning)], 0))
-        fixed = unit(EVEN * weights + count * learners)
-        trust = count**2 / (count**2 + TRUSTED**2)
-        weights = (1 - RESERVE) * unit(trust * unit(np.array(fitted.weights)) + (1 - trust) * fixed)
-        weights += RESERVE * unit(priors * reserved)
-        weights = _without_negligible(weights, logits)
-    if is_learnable(held.groups[fault & fair]):
-        summed = Calibration.fit(
-            np.tensordot(weights, logits[:, fair], 1)[None], held.labels[fair], held.weights[fair]
-        )
-        return replace(summed, weights=(weights * summed.weights[0]).tolist())
-    summed_good = np.tensordot(weights, good, 1)
-    median, high = np.quantile(summed_good[:, 1:].max(1) - summed_good[:, 0], [0.5, 0.9])
-    scale, faults = STEEPNESS / (high - median + 1e-9), logits.shape[2] - 1
-    return Calibration(
-        (scale * weights).tolist(), [0.0] + [-scale * high] * faults, [0.5] + [0.5 / faults] * faults
-    )
-
-
-def _without_negligible(weights: np.ndarray, logits: np.ndarray) -> np.ndarray:
+    defects = held.fault.sum()
+    groups = len(np.unique(held.groups[held.fault])) / (1 if held.has_good else logits.shape[2])
+    start = EVEN * priors / (priors.sum() or 1) + groups * learning / (learning.sum() or 1)
+    errors = np.array([1 - macro_auroc(one, held.labels)(held.weights) for one in logits]) + 0.5 / defects
+    merits = (errors.min() / errors) ** (MERIT * defects / (defects + MERIT_DEFECTS))
+    fixed = unit(start * merits / (np.linalg.norm(residuals, axis=1) + 1e-9))
+    fitted = unit(np.array(Calibration.fit(logits, held.labels, held.weights).weights))
+    trust = groups**2 / (groups**2 + TRUSTED**2)
+    weights = unit(trust * fitted + (1 - trust) * fixed)
     shares = Calibration(weights.tolist(), [], []).shares(logits)
-    return weights * (shares >= min(NEGLIGIBLE, shares.max()))
+    weights = unit(weights * (shares >= min(NEGLIGIBLE, shares.max())))
+    return (1 - RESERVE) * weights + RESERVE * unit(reserved)
+
+
+def _within_classes(logits: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Each member's departures from its classes' means, as one row in which every class counts alike."""
+    centred, present = logits - logits.mean(-1, keepdims=True), np.unique(labels)
+    each = (centred[:, labels == label] for label in present)
+    return np.hstack(
+        [
+            ((one - one.mean(1, keepdims=True)) / np.sqrt(one[0].size * len(present))).reshape(len(one), -1)
+            for one in each
+        ]
+    )

@@ -19,7 +19,6 @@ SHRINKAGE = 0.02  # added to the correlation matrix
 FIT_PATCHES, FIT_SAMPLES = 20_000, 2000
 BEND = 2.0  # spreads, beyond which a descriptor counts ever less. One wild one must not outvote the others.
 View = Literal["whole", "pooled", "farthest"]  # a part's one row, its patches' mean and spread, or each patch
-PRIORS = {"whole": 1.0, "pooled": 0.25, "farthest": 0.0}
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,7 @@ class Gaussian(GoodParts):
 
     @property
     def prior(self) -> float:
-        return PRIORS[self.view]
+        return float(self.view == "whole")
 
     @property
     def watches(self) -> bool:

@@ -62,7 +62,7 @@ class Neighbours(GoodParts):
 
     @property
     def prior(self) -> float:
-        return 0.5
+        return 1.0
 
     def distances(self, rows: Rows, folds: slice) -> np.ndarray:
         nearest = (self._nearest(patches, folds) for patches in rows)
