@@ -24,6 +24,9 @@ def serve(host: str, port: int) -> None:
 
     os.environ[constants.BACKEND_STORE_URI_ENV_VAR] = runs.tracking_uri()
     os.environ[constants.ARTIFACT_ROOT_ENV_VAR] = runs.artifact_root(runs.folder() or runs.ROOT)
+    # Where `mlflow server` keeps the files of a database that it has served.
+    os.environ[constants.SERVE_ARTIFACTS_ENV_VAR] = "true"
+    os.environ[constants.ARTIFACTS_DESTINATION_ENV_VAR] = "./mlartifacts"
     from mlflow.server.assistant.api import assistant_router
 
     # It hands runs and files to a language model: by default, to any coding agent that is installed.
