@@ -63,7 +63,7 @@ def save_view(experiment: str, study: str, name: str, search: str, columns: Mapp
 def figures(row: Mapping[str, Any]) -> dict[str, float]:
     """A key with a dot is a setting, which the run has as a parameter."""
     return {
-        key: 0.0 if abs(value) < 1e-6 else float(value)  # a narrow column would show 3.1e-17 as 3.1…
+        key: 0.0 if abs(float(value)) < 1e-6 else float(value)  # a narrow column shows 3.1e-17 as 3.1
         for key, value in row.items()
         if isinstance(value, Real) and "." not in key and key != "trial"
     }
