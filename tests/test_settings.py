@@ -63,7 +63,7 @@ def test_a_saved_config_reads_back_the_same(tmp_path):
 
 @pytest.mark.parametrize("file", sorted((ROOT / "configs").glob("*.yaml")), ids=lambda file: file.name)
 def test_shipped_configs_are_valid(file):
-    assert plan(configure(file))[0][1] != Config()
+    assert plan(configure(file))[0].config != Config()
 
 
 def test_every_setting_is_documented():

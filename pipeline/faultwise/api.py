@@ -290,41 +290,60 @@ def ablate(
     out: str | Path,
     *,
     good: Any = None,
+    preset: str | None = None,
     config: ConfigSource = None,
+    validation: str | Path | None = None,
     ray: str | None = None,
     verbose: bool = True,
 ) -> Study:
-    """Compare variants of the recipe with the full one. Called again with the same `out`, it resumes."""
+    """Compare variants of the recipe with the full one. Called again with the same `out`, it resumes.
+
+    `validation` holds further labelled parts to score them on. The recipe to use is `out`/config.yaml.
+    """
     from faultwise.workflow.studies import ablation, arms
 
-    settings = configure(config, _good(good))
+    settings = configure(config, {"preset": preset} if preset else None, _good(good))
     planned = arms.plan(settings)
     with connect(ray) as cluster:
-        study = _open_study(data, Path(out), settings, verbose)
+        study = _open_study(data, validation, Path(out), settings, verbose)
         study.finish_ablation(ablation.ablate(study.trials, planned, study.open_run, study.tracker, cluster))
     return study
 
 
 def tune(
-    data: str | Path, out: str | Path, *, good: Any = None, config: ConfigSource = None, verbose: bool = True
+    data: str | Path,
+    out: str | Path,
+    *,
+    good: Any = None,
+    preset: str | None = None,
+    config: ConfigSource = None,
+    validation: str | Path | None = None,
+    verbose: bool = True,
 ) -> Study:
     """Search the recipe's settings for `study.minutes`, and write the best to `out`/config.yaml."""
-    from faultwise.workflow.studies import tuning
+    from faultwise.workflow.studies import ablation, tuning
 
-    study = _open_study(data, Path(out), configure(config, _good(good)), verbose)
+    settings = configure(config, {"preset": preset} if preset else None, _good(good))
+    study = _open_study(data, validation, Path(out), settings, verbose)
     rows = tuning.tune(study.trials, study.open_run, study.tracker)
-    study.finish_tuning(rows, tuning.winner(rows))
+    study.finish_tuning(rows, ablation.as_measured(tuning.winner(rows), study.trials))
     return study
 
 
-def _open_study(data: str | Path, out: Path, settings: Config, verbose: bool) -> Study:
+def _open_study(
+    data: str | Path, validation: str | Path | None, out: Path, settings: Config, verbose: bool
+) -> Study:
     from faultwise.dataset.audit.findings import audit_for_training
     from faultwise.reports.study_files import Study
     from faultwise.workflow.studies.trials import Trials
+    from faultwise.workflow.studies.validation import load_validation
 
     tracker = Terminal() if verbose else Tracker()
     samples = load_samples(list_labelled(data, settings.data), settings.data, tracker)
-    return Study(Trials(audit_for_training(samples, tracker), settings, out), out, tracker)
+    samples, further = audit_for_training(samples, tracker), None
+    if validation is not None:
+        further = load_validation(list_labelled(validation, samples.settings), samples, settings, tracker)
+    return Study(Trials(samples, settings, out, further), out, tracker)
 
 
 def reading_as(model: Model, *sources: ConfigSource) -> Model:

@@ -27,6 +27,10 @@ GoodOption = Annotated[str | None, Option(metavar="LABEL", help="The label of go
 StudyOption = Annotated[
     Path, Option("--out", metavar="DIR", help="Where the study is kept, and resumed from.")
 ]
+PresetOption = Annotated[str | None, Option(metavar="fast|default|best")]
+ValidationOption = Annotated[
+    Path | None, Option(metavar="DATA", help="Further labelled parts to score on. Never your test set.")
+]
 RayOption = Annotated[str | None, Option(metavar="ADDRESS", help="Run on the Ray cluster at HOST:PORT.")]
 JsonOption = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
@@ -80,7 +84,7 @@ def train(
         list[Path] | None,
         Option(metavar="FILE.csv", help="Predictions with inspectors' verdicts. Repeatable."),
     ] = None,
-    preset: Annotated[str | None, Option(metavar="fast|default|best")] = None,
+    preset: PresetOption = None,
     config: ConfigOption = None,
     pairs: SetOption = None,
     good: GoodOption = None,
@@ -269,6 +273,8 @@ def evaluate(
 def ablate(
     data: DataArgument,
     out: StudyOption,
+    validation: ValidationOption = None,
+    preset: PresetOption = None,
     ray: RayOption = None,
     config: ConfigOption = None,
     pairs: SetOption = None,
@@ -276,11 +282,17 @@ def ablate(
 ) -> int:
     """Find out which parts of the recipe earn their place on this data."""
     from faultwise import api
-    from faultwise.reports.study import arm_rows
+    from faultwise.reports.study import arm_rows, conclusions
 
-    study, terminal = api.ablate(data, out, good=good, config=_stated(config, pairs), ray=ray), Terminal()
+    settings, terminal = _stated(config, pairs), Terminal()
+    study = api.ablate(data, out, good=good, preset=preset, config=settings, validation=validation, ray=ray)
     terminal.table(arm_rows(study.rows))
-    terminal.note(f"The forest plot is in {out / 'report.html'}.")
+    for sentence in conclusions(study.rows, study.trials):
+        terminal.note(sentence)
+    terminal.note(
+        f"The forest plot is in {out / 'report.html'}. To train the recommended recipe:\n"
+        f"  faultwise train {data} --config {out / 'config.yaml'} --out MODEL"
+    )
     return _close_study(study, terminal)
 
 
@@ -288,6 +300,8 @@ def ablate(
 def tune(
     data: DataArgument,
     out: StudyOption,
+    validation: ValidationOption = None,
+    preset: PresetOption = None,
     minutes: Annotated[float | None, Option(help="The time budget, 10 by default.")] = None,
     config: ConfigOption = None,
     pairs: SetOption = None,
@@ -297,10 +311,13 @@ def tune(
     from faultwise import api
 
     settings = _stated(config, pairs) | ({} if minutes is None else {"study.minutes": minutes})
-    study, terminal = api.tune(data, out, good=good, config=settings), Terminal()
+    study, terminal = (
+        api.tune(data, out, good=good, preset=preset, config=settings, validation=validation),
+        Terminal(),
+    )
     terminal.note(
         f"Of {len(study.rows)} trials, the best scored {max(row['auroc'] for row in study.rows):.3f} and the "
-        f"recipe as given {study.rows[0]['auroc']:.3f}. The best was picked on these folds, so its score is "
+        f"recipe as given {study.rows[0]['auroc']:.3f}. The best was picked on these parts, so its score is "
         "optimistic, as cross-validation will be. Judge it on a test set:\n"
         f"  faultwise train {data} --config {out / 'config.yaml'} --out MODEL --test TEST_DATA"
     )
@@ -401,4 +418,5 @@ def _stated(config: Path | None, pairs: list[str] | None) -> dict[str, Any]:
 def _close_study(study: Any, terminal: Terminal) -> int:
     if study.link:
         terminal.note(f"Start `faultwise ui`, then compare the runs at {study.link}")
-    return SOME_UNUSED if study.trials.samples.left_out else 0
+    sets = study.trials.samples, study.trials.validation
+    return SOME_UNUSED if any(one and one.left_out for one in sets) else 0

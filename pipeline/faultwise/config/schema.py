@@ -146,6 +146,7 @@ class Arm(Section):
     name: str
     mechanism: str = "other"
     set: dict[str, Any] = {}
+    half: Annotated[Literal["defects", "good parts"] | None, AnyCase] = None  # learn from half of these
 
 
 class Sweep(Section):
@@ -157,7 +158,7 @@ class Sweep(Section):
 class Study(Section):
     """For `ablate` and `tune`."""
 
-    repeats: int = Field(default=3, ge=2, le=20)  # seeds for each fold
+    repeats: int = Field(default=3, ge=2, le=20)  # the most seeds that an arm gets
     removals: bool = True
     arms: list[Arm] = []
     sweeps: list[Sweep] = []

@@ -139,4 +139,4 @@ def test_the_ablation_measures_what_masks_add(plates, tiny, monkeypatch):
     quick = {"data.kind": "image", "study.repeats": 2, "training.epochs": 1, "ensemble.members": 2}
     faultwise.ablate("labels.csv", "study", config=tiny | quick, verbose=False)
     found = pd.read_csv(next(Path("study").glob("*.csv")))
-    assert found.arm.tolist() == ["full recipe", "no masks"] and found.auroc.nunique() == 2
+    assert found.arm[:2].tolist() == ["full recipe", "no masks"] and found.verdict[1] != "not tested"

@@ -1,96 +1,187 @@
-"""Is one arm better than another? A paired difference in AUROC, with an interval."""
+"""Is one arm better than another? Paired differences, with intervals that cover parts and seeds."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
-from faultwise import ranking
-from faultwise.decision import metrics
+from faultwise.decision.calibration import class_shares
 from faultwise.decision.combining import combine
 from faultwise.decision.policy import fault_score
+
+HELPS, HURTS, TOO_SMALL = "helps", "hurts", "too small to matter"
+UNDECIDED, NOT_TESTED = "not enough data to say", "not tested"
+RISK = 0.05  # that an interval misses
+EARLY_RISK = 0.005  # for a verdict before the last seed, so that looking again and again adds little to RISK
+MATTERS, SLIGHT = 0.01, 0.002  # in AUROC: what must be ruled out, and what is too small even if it is real
+FEWEST = 20  # parts on either side. Fewer can agree by luck, and then rule nothing out.
+SEED_SHARE = 0.5  # of the variance, below which a further seed would hardly narrow the interval
 
 
 @dataclass(frozen=True)
 class Scoring:
-    """The held-out samples that every arm is scored on."""
+    """The parts that every arm is scored on. Each score is a sum of one term for each part."""
 
     labels: np.ndarray
     groups: np.ndarray
-    folds: np.ndarray
+    folds: np.ndarray  # parts of one fold were answered by the same members
     has_good: bool
 
-    def auroc(self, logits: np.ndarray) -> ranking.Statistic:
-        if not self.has_good:
-            return ranking.macro_auroc(logits, self.labels)
-        return ranking.auroc(fault_score(logits, np.bincount(self.labels)), self.labels > 0)
+    @property
+    def truth(self) -> np.ndarray:
+        """Questions × parts: is it a fault or, without a good class, is it each class in turn?"""
+        return self.labels[None] > 0 if self.has_good else self.labels == np.unique(self.labels)[:, None]
+
+    def auroc(self, evidence: np.ndarray) -> float:
+        return float(self.placements(evidence, evidence).sum() / 2)  # each pair counts from both sides
+
+    def placements(self, evidence: np.ndarray, rivals: np.ndarray) -> np.ndarray:
+        """The share of the other side's `rivals` that each part is ranked rightly against, as in DeLong."""
+        terms = np.zeros(self.truth.shape)
+        for row, truth, own, other in zip(
+            terms, self.truth, self._odds(evidence), self._odds(rivals), strict=True
+        ):
+            for side, sign in ((truth, 1), (~truth, -1)):
+                ranked, scores = np.sort(sign * other[~side]), sign * own[side]
+                beaten = ranked.searchsorted(scores, "left") + ranked.searchsorted(scores, "right")
+                row[side] = beaten / (2 * len(ranked) * len(scores))
+        return terms.mean(0)
+
+    def closeness(self, evidence: np.ndarray, rivals: np.ndarray) -> np.ndarray:
+        """The balanced Brier score, negated. It moves smoothly, where AUROC jumps when two parts swap."""
+        truth = self.truth
+        sizes = np.where(truth, truth.sum(1, keepdims=True), (~truth).sum(1, keepdims=True))
+        return -((special.expit(self._odds(evidence)) - truth) ** 2 / (2 * sizes)).mean(0)
+
+    def centred(self, terms: np.ndarray) -> np.ndarray:
+        """Less their side's mean, which leaves each part's influence on the score."""
+        side = np.minimum(self.labels, 1) if self.has_good else self.labels
+        return terms - (np.bincount(side, terms) / np.bincount(side).clip(1))[side]
+
+    def _odds(self, evidence: np.ndarray) -> np.ndarray:
+        if self.has_good:
+            prior = class_shares(self.labels, evidence.shape[1], np.ones(len(self.labels)))
+            return fault_score(evidence, prior[: evidence.shape[1]])[None]
+        each = [(evidence[:, k], np.delete(evidence, k, 1)) for k in np.unique(self.labels)]
+        return np.array([own - special.logsumexp(others, 1, 1 / others.shape[1]) for own, others in each])
 
 
 @dataclass(frozen=True)
-class ArmLogits:
-    """An arm's logits. The seeds of one fold all held it out, so their ensemble can be scored on it."""
+class Answers:
+    """An arm's calibrated evidence, from members that learned none of the parts that they answer."""
 
-    logits: np.ndarray  # seeds × draws × samples × classes
+    evidence: np.ndarray  # members × draws × parts × classes
     rule: str
-    together: bool  # if not, each seed is scored alone and the scores are averaged
+    together: bool  # if not, each member is scored alone and the scores are averaged
 
-    def combined(self, seeds: np.ndarray | None = None) -> list[np.ndarray]:
-        logits = self.logits if seeds is None else self.logits[seeds]
-        return [combine(one, self.rule) for one in ([np.concatenate(logits)] if self.together else logits)]
+    def combined(self) -> list[np.ndarray]:
+        sets = [np.concatenate(self.evidence)] if self.together else self.evidence
+        return [combine(one, self.rule) for one in sets]
+
+    def without(self, member: int) -> "Answers":
+        return replace(self, evidence=np.delete(self.evidence, member, 0))
+
+    def auroc(self, scoring: Scoring) -> float:
+        return float(np.mean([scoring.auroc(one) for one in self.combined()]))
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    error: float  # its standard error
+    freedom: float
+    seed_share: float  # of its variance
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        margin = float(special.stdtrit(self.freedom, 1 - RISK / 2)) * self.error
+        return self.value - margin, self.value + margin
+
+    @property
+    def p(self) -> float:
+        """The chance of so large a value, of either sign, from a change without effect."""
+        return float(2 * special.stdtr(self.freedom, -abs(self.value) / self.error)) if self.error else 1.0
 
 
 @dataclass(frozen=True)
 class Difference:
-    delta: float
-    low: float
-    high: float
+    auroc: Estimate
+    closeness: Estimate
+    changed: bool
+    fewest: int  # parts on the smaller side
 
     @property
-    def verdict(self) -> str:
+    def p(self) -> float:
+        """The steadier score decides, as long as AUROC moves the same way, and by more than a trace."""
+        agreed = self.auroc.value * np.sign(self.closeness.value) >= SLIGHT
+        return self.closeness.p if agreed else 1.0
+
+    def verdict(self, risk: float = RISK) -> str:
         """Of the arm's change."""
-        return "helps" if self.low > 0 else "hurts" if self.high < 0 else "no clear difference"
+        if not self.changed:
+            return NOT_TESTED
+        if self.p < risk:
+            return HELPS if self.auroc.value > 0 else HURTS
+        small = max(map(abs, self.auroc.interval)) < MATTERS and self.fewest >= FEWEST
+        return TOO_SMALL if small else UNDECIDED
+
+    @property
+    def is_open(self) -> bool:
+        """Whether a further seed could change the verdict. Early stopping may act under one seed only."""
+        unsettled = self.verdict(EARLY_RISK) == UNDECIDED and self.auroc.seed_share >= SEED_SHARE
+        return unsettled or not self.changed
 
 
-def score(scored: ArmLogits, scoring: Scoring) -> ranking.Statistic:
-    return _mean([scoring.auroc(logits) for logits in scored.combined()])
+def difference(arm: Answers, full: Answers, scoring: Scoring) -> Difference:
+    """Both come from the same seeds."""
+    closeness = _terms(arm, scoring.closeness).sum() - _terms(full, scoring.closeness).sum()
+    ours, theirs = arm.combined(), full.combined()
+    return Difference(
+        _estimate(arm.auroc(scoring) - full.auroc(scoring), scoring.placements, arm, full, scoring),
+        _estimate(float(closeness), scoring.closeness, arm, full, scoring),
+        len(ours) != len(theirs) or not np.allclose(ours, theirs, rtol=0, atol=1e-9),
+        int(min(scoring.truth.sum(1).min(), (~scoring.truth).sum(1).min())),
+    )
 
 
-def difference(arm: ArmLogits, full: ArmLogits, scoring: Scoring) -> Difference:
-    """The variance is that of resampling groups plus that of the seeds, and the interval is Student's."""
-    ours, theirs, everyone = score(arm, scoring), score(full, scoring), np.ones(len(scoring.labels))
-    delta = ours(everyone) - theirs(everyone)
-    with np.errstate(invalid="ignore"):  # a resample can lack a class
-        sampling = np.nanvar(
-            [ours(weights) - theirs(weights) for weights in metrics.resamples(scoring.groups)]
-        )
-    groups, seeds, folds = len(np.unique(scoring.groups)), len(full.logits), np.unique(scoring.folds)
-    sampling *= groups / (groups - 1)
-    # Each fold's members are seeded independently, so a jackknife over each fold's seeds adds up.
-    without = [[_without(one, seed, scoring) for seed in range(seeds)] for one in (arm, full)]
-    seeding = (seeds - 1) * np.subtract(without[0], without[1]).var(0).sum()
-    variance = sampling + seeding
-    if not variance:
-        return Difference(delta, delta, delta)
-    freedom = variance**2 / (sampling**2 / (groups - 1) + seeding**2 / (len(folds) * (seeds - 1)))
-    margin = special.stdtrit(freedom, metrics.TAILS[1]) * variance**0.5
-    return Difference(delta, float(delta - margin), float(delta + margin))
+Score = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
-def _without(scored: ArmLogits, seed: int, scoring: Scoring) -> list[float]:
-    """The arm's score with one seed taken from one fold, for each fold."""
-    others, everyone = np.delete(np.arange(len(scored.logits)), seed), np.ones(len(scoring.labels))
-    whole, scores = scored.combined(), []
-    if scored.together:
-        pairs = [[(scored.combined(others)[0], whole[0])]]
-    else:  # each of the other seeds stands in for it in turn
-        pairs = [[(whole[other if i == seed else i], one) for i, one in enumerate(whole)] for other in others]
-    for fold in np.unique(scoring.folds):
-        inside = (scoring.folds == fold)[:, None]
-        scores.append(
-            _mean([scoring.auroc(np.where(inside, *pair)) for row in pairs for pair in row])(everyone)
-        )
-    return scores
+def _terms(answers: Answers, score: Score, rivals: np.ndarray | None = None) -> np.ndarray:
+    return np.mean([score(one, one if rivals is None else rivals) for one in answers.combined()], 0)
 
 
-def _mean(statistics: list[ranking.Statistic]) -> ranking.Statistic:
-    return lambda weights: float(np.mean([statistic(weights) for statistic in statistics]))
+def _estimate(value: float, score: Score, arm: Answers, full: Answers, scoring: Scoring) -> Estimate:
+    """The variance between groups of parts, plus what seeds add by moving all of a member's answers at once.
+
+    A seed's noise on single parts already shows between the groups. Counted twice, it would make intervals
+    that never miss.
+    """
+    groups = min(len(np.unique(scoring.groups[side])) for truth in scoring.truth for side in (truth, ~truth))
+    members, folds = len(full.evidence), len(np.unique(scoring.folds))
+
+    def between(units: np.ndarray, terms: np.ndarray) -> float:
+        count = len(np.unique(units))
+        return (np.bincount(units, scoring.centred(terms)) ** 2).sum() * count / max(1, count - 1)
+
+    terms = _terms(arm, score) - _terms(full, score)
+    sampling = between(scoring.groups, terms)
+    if members == 1:  # then only the folds show how members differ
+        seeding, counted, freedom = between(scoring.folds, terms), sampling, folds - 1
+    else:  # a jackknife over each fold's members
+        left = [
+            [_terms(one.without(member), score, rivals) for member in range(members)]
+            for one, rivals in ((one, np.mean(one.combined(), 0)) for one in (arm, full))
+        ]
+        moves = np.array(left[0]) - np.array(left[1])
+        moves = (moves - moves.mean(0)) * ((members - 1) / members) ** 0.5
+        seeding = sum((np.bincount(scoring.folds, one) ** 2).sum() for one in moves)
+        counted, freedom = sum(between(scoring.groups, one) for one in moves), folds * (members - 1)
+    added = max(0.0, seeding - counted)
+    if not (variance := sampling + added):
+        return Estimate(value, 0.0, 1.0, 1.0)
+    # Satterthwaite's. The seeds' part rests on few members, so it is in doubt even where it came out small.
+    doubt = sampling**2 / max(1, groups - 1) + max(added, counted / 2) ** 2 / max(1, freedom)
+    share = 1.0 if members == 1 else max(seeding, counted) / variance
+    return Estimate(value, float(variance**0.5), max(1.0, float(variance**2 / doubt)), float(share))

@@ -1,28 +1,29 @@
 """Trains variants of a recipe on the same folds and seeds, and does no work twice."""
 
 import json
-import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
 from pathlib import Path
 
 import numpy as np
-import safetensors.numpy
+import safetensors
 
 from faultwise.config.schema import Config
 from faultwise.config.sources import flatten
 from faultwise.dataset.samples import Samples, with_masks
-from faultwise.dataset.splits import SINGLE_MEMBER_FOLDS, Fold, held_rows, holders, seeded, split
+from faultwise.dataset.scarce import knows_defects
+from faultwise.dataset.splits import MIN_GROUPS, MIN_SAMPLES, SINGLE_MEMBER_FOLDS, held_rows, holders, split
 from faultwise.errors import InputError
 from faultwise.files import write_whole
 from faultwise.members.network.training.checkpoint import work_key
-from faultwise.members.network.training.features import Features
-from faultwise.members.network.training.loop import fine_tune
 from faultwise.sensors.kinds import fit_sensor
 from faultwise.tracker import Tracker
 from faultwise.workflow.cluster import Cluster
+from faultwise.workflow.studies.arms import FULL, Recipe, learned_by
+from faultwise.workflow.studies.comparison import Scoring
+from faultwise.workflow.studies.trainer import Others, Trainer
 
 WORK = "finished-work"
 # Settings that change what the trunk gives, and settings that change nothing about a member.
@@ -43,91 +44,105 @@ NOT_TRAINING = (
 
 @dataclass(frozen=True)
 class Outcome:
-    """One training of a member for each fold."""
+    """One training of the network for each fold."""
 
     logits: np.ndarray  # draws × held-out samples × classes
+    validation: np.ndarray  # folds × draws × parts × classes, or empty
     epochs: list[dict[str, float]]
     facts: dict[str, float]
 
 
-class Trainer:
-    """Trains on the study's folds, here or in a cluster's worker. It keeps the last trunk's output."""
-
-    def __init__(self, samples: Samples, base: Config, folds: list[Fold]) -> None:
-        self.samples, self.base, self.folds = samples, base, folds
-        self._trunk: tuple[str, Features] | None = None
-
-    def train(self, config: Config, trunk_key: str, repeat: int, tracker: Tracker) -> bytes:
-        """An outcome, as it is stored."""
-        count = len(self.folds)
-        features, began = self._features(config, trunk_key, tracker), time.perf_counter()
-        # A study's members are never alone, whatever the arm does with their answers afterwards.
-        together = config.model_copy(
-            update={"ensemble": config.ensemble.model_copy(update={"members": count})}
-        )
-        tuned = fine_tune(features, seeded(self.folds, config.seed, repeat), together, tracker)
-        facts = {"sparsity": tuned.sparsity, "epoch_kept": tuned.history.kept}
-        about = {"epochs": tuned.history.epochs, "facts": facts | {"seconds": time.perf_counter() - began}}
-        return safetensors.numpy.save(
-            {"logits": np.ascontiguousarray(tuned.logits)}, {"about": json.dumps(about)}
-        )
-
-    def _features(self, config: Config, key: str, tracker: Tracker) -> Features:
-        if self._trunk is None or self._trunk[0] != key:
-            self._trunk = None  # frees the last one's memory first
-            config = config.model_copy(update={"seed": self.base.seed})
-            augmentation = fit_sensor(self.samples, config)
-            self._trunk = key, Features.of(self.samples, augmentation, config, tracker)
-        return self._trunk[1]
-
-
 class Trials:
-    def __init__(self, samples: Samples, base: Config, folder: Path) -> None:
+    def __init__(
+        self, samples: Samples, base: Config, folder: Path, validation: Samples | None = None
+    ) -> None:
+        if not knows_defects(samples):
+            raise InputError(
+                f"A study compares how recipes find defects, and {samples.listing.origin} has too "
+                f"few: {np.count_nonzero(samples.labels)}. It takes {MIN_SAMPLES} in {MIN_GROUPS} groups to "
+                "start, and dozens to decide much. Until then, use `faultwise train`, which needs none."
+            )
         if base.training.masks:
             samples = with_masks(samples, Tracker())
-        self.samples, self.base, self.work = samples, base, folder / WORK
+        self.samples, self.validation, self.base, self.work = samples, validation, base, folder / WORK
         members = base.ensemble.members if base.ensemble.members > 1 else SINGLE_MEMBER_FOLDS
         self.folds = split(samples.labels, samples.groups, samples.classes.names, members, base.seed)
-        held = held_rows(self.folds)
-        self.labels, self.groups = samples.labels[held], samples.groups[held]
-        self.fold_of = holders(self.folds)
-        self._trainer = Trainer(samples, base, self.folds)
+        self.full, held, has_good = Recipe(FULL, base), held_rows(self.folds), samples.classes.has_good
+        self.scoring = self.held = Scoring(
+            samples.labels[held], samples.groups[held], holders(self.folds), has_good
+        )
+        if validation:
+            self.scoring = Scoring(
+                validation.labels, validation.groups, np.zeros(len(validation), int), has_good
+            )
+        self._augments = fit_sensor(samples, base).variants > 1
+        self._trainer = Trainer(samples, validation, base, self.folds)
         self._sent: dict[Path, Callable[[], bytes]] = {}
+        self._others: dict[str, Others] = {}
         if folder.exists() and not self.work.is_dir() and (folder.is_file() or any(folder.iterdir())):
             raise InputError(f"{folder} exists and does not hold a study. Choose another --out.")
         self.work.mkdir(parents=True, exist_ok=True)
 
-    def run(self, config: Config, repeat: int, tracker: Tracker) -> Outcome:
-        path = self._path(config, repeat)
+    def run(self, recipe: Recipe, repeat: int, tracker: Tracker) -> Outcome:
+        path = self._path(recipe, repeat)
         if not path.exists():
-            here = partial(self._trainer.train, config, self.trunk_key(config), repeat, tracker)
+            if self._ends_as_full(recipe, repeat, tracker):
+                return self.run(self.full, repeat, tracker)
+            here = partial(self._trainer.network, recipe, self.trunk_key(recipe), repeat, tracker)
             write_whole(path, self._sent.get(path, here)())
         with safetensors.safe_open(path, "np") as file:
-            return Outcome(file.get_tensor("logits"), **json.loads(file.metadata()["about"]))
+            return Outcome(
+                *map(file.get_tensor, ("logits", "validation")), **json.loads(file.metadata()["about"])
+            )
 
-    def send(self, cluster: Cluster, configs: Iterable[Config]) -> None:
-        """Starts the unfinished trainings of these recipes on the cluster. `run` then waits for them."""
-        shared = cluster.share(Trainer, self.samples, self.base, self.folds)
-        for config, repeat in product(configs, range(self.base.study.repeats)):
-            if not (path := self._path(config, repeat)).exists() and path not in self._sent:
+    def others(self, recipe: Recipe, tracker: Tracker) -> Others:
+        """The full recipe's are kept, and the last arm's."""
+        without = sorted(self.base.ensemble.left_out & recipe.config.ensemble.left_out)
+        key = f"{self.key(recipe, NOT_TRUNK, TRUNK)} {without}"
+        if key not in self._others:
+            fitted = self._trainer.others(recipe, without, self.trunk_key(recipe), tracker)
+            self._others = dict(list(self._others.items())[:1]) | {key: fitted}
+        return self._others[key]
+
+    def send(self, cluster: Cluster, recipes: Sequence[Recipe]) -> None:
+        """Starts the trainings that these recipes may need on the cluster. `run` then waits for them."""
+        shared = cluster.share(Trainer, self.samples, self.validation, self.base, self.folds)
+        for repeat, recipe in product(range(self.base.study.repeats), recipes):
+            if not (path := self._path(recipe, repeat)).exists() and path not in self._sent:
+                arguments = recipe, self.trunk_key(recipe), repeat, Tracker()
                 job = cluster.start(
-                    Trainer.train,
-                    shared,
-                    config,
-                    self.trunk_key(config),
-                    repeat,
-                    Tracker(),
-                    gpu=config.training.device != "cpu",
+                    Trainer.network, shared, *arguments, gpu=recipe.config.training.device != "cpu"
                 )
                 self._sent[path] = partial(cluster.result, job)
 
-    def key(self, config: Config, without: tuple[str, ...] = (), only: tuple[str, ...] = ("",)) -> str:
-        settings = flatten(config.model_dump())
+    def key(self, recipe: Recipe, without: tuple[str, ...] = (), only: tuple[str, ...] = ("",)) -> str:
+        settings = flatten(recipe.config.model_dump())
+        if not self._augments and recipe.config.physics == self.base.physics:
+            settings["training.augment"] = True  # it changes nothing, so it must not cost a training
         chosen = {k: v for k, v in settings.items() if k.startswith(only) and not k.startswith(without)}
-        return work_key(self.samples, config, [self.base.seed, len(self.folds), chosen])
+        unlearned = np.flatnonzero(~learned_by(recipe.arm, self.samples, self.folds, self.base.seed)).tolist()
+        further = self.validation and [
+            [one.digest for one in self.validation.entries],
+            self.scoring.labels.tolist(),
+            self.scoring.groups.tolist(),
+        ]
+        return work_key(
+            self.samples, recipe.config, [self.base.seed, len(self.folds), chosen, unlearned, further]
+        )
 
-    def trunk_key(self, config: Config) -> str:
-        return self.key(config, without=NOT_TRUNK, only=TRUNK)
+    def trunk_key(self, recipe: Recipe) -> str:
+        return self.key(Recipe(FULL, recipe.config), NOT_TRUNK, TRUNK)
 
-    def _path(self, config: Config, repeat: int) -> Path:
-        return self.work / f"{self.key(config, without=NOT_TRAINING)}-{repeat}.safetensors"
+    def trains_as_full(self, recipe: Recipe) -> bool:
+        return self._path(recipe, 0) == self._path(self.full, 0)
+
+    def _ends_as_full(self, recipe: Recipe, repeat: int, tracker: Tracker) -> bool:
+        """Where early stopping kept the last epoch, training without it would repeat every step."""
+        apart = (*NOT_TRAINING, "training.patience")
+        if recipe.config.training.patience or not self.base.training.patience:
+            return False
+        same = self.key(recipe, apart) == self.key(self.full, apart)
+        return same and self.run(self.full, repeat, tracker).facts["epoch_kept"] == self.base.training.epochs
+
+    def _path(self, recipe: Recipe, repeat: int) -> Path:
+        return self.work / f"{self.key(recipe, NOT_TRAINING)}-{repeat}.safetensors"

@@ -1,4 +1,4 @@
-"""Searches the recipe's settings on the same folds, within a time budget."""
+"""Searches for the settings that give the best shipped model, on the same folds, within a time budget."""
 
 import time
 from collections.abc import Mapping
@@ -10,7 +10,9 @@ from optuna.distributions import CategoricalDistribution, FloatDistribution, Int
 from faultwise.config.sources import configure, flatten, stated
 from faultwise.errors import InputError
 from faultwise.tracker import Relay, Tracker
-from faultwise.workflow.studies.ablation import OpenRun, Row, log, measure
+from faultwise.workflow.studies.ablation import OpenRun, Row, log
+from faultwise.workflow.studies.arms import FULL, Recipe
+from faultwise.workflow.studies.measuring import measure
 from faultwise.workflow.studies.trials import Trials
 
 SPACE = {
@@ -55,9 +57,12 @@ def tune(trials: Trials, open_run: OpenRun, tracker: Tracker) -> list[Row]:
         try:
             with open_run(name, config, {"trial": str(number)}) as run:
                 # The first trial always finishes, so that there is a result.
-                outcome = trials.run(config, 0, Deadline(run, end) if rows else Relay(run))
-                figures = measure([outcome], config, trials)[1]
-                log(run, figures, {}, outcome)
+                measured = measure(
+                    trials, Recipe(FULL, config), 1, Deadline(run, end) if rows else Relay(run)
+                )
+                figures = {"auroc": measured.shipped.auroc(trials.scoring)} | measured.figures
+                figures["network_auroc"] = measured.network.auroc(trials.scoring)
+                log(run, figures, {}, measured.curves)
         except OutOfTime:
             break
         except InputError:  # a trial can diverge
