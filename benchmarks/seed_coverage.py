@@ -55,9 +55,7 @@ def main() -> None:
                 np.mean((low <= 0) & (high >= 0)),
                 np.mean([one.verdict() in (HELPS, HURTS) for one in found]),
             )
-            print(
-                f"| {name} | {count} | {len(found)} | {held:.0%} | {clear:.0%} | {width:.4f} |"
-            )
+            print(f"| {name} | {count} | {len(found)} | {held:.0%} | {clear:.0%} | {width:.4f} |")
 
 
 if __name__ == "__main__":

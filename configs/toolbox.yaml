@@ -2,7 +2,7 @@
 #   faultwise ablate DATA --out studies/toolbox --config configs/toolbox.yaml
 # Add your `physics` section, and delete the arms that you do not need.
 study:
-  repeats: 3   # seeds for each fold
+  repeats: 3   # the most seeds that an arm gets
   arms:
     - {name: L2 penalty, mechanism: a smoother function, set: {training.weight_decay: 0, training.l2: 1e-4}}
     - {name: L1 penalty, mechanism: a smoother function, set: {training.weight_decay: 0, training.l1: 1e-5}}

@@ -321,12 +321,12 @@ def tune(
     verbose: bool = True,
 ) -> Study:
     """Search the recipe's settings for `study.minutes`, and write the best to `out`/config.yaml."""
-    from faultwise.workflow.studies import ablation, tuning
+    from faultwise.workflow.studies import tuning
 
     settings = configure(config, {"preset": preset} if preset else None, _good(good))
     study = _open_study(data, validation, Path(out), settings, verbose)
     rows = tuning.tune(study.trials, study.open_run, study.tracker)
-    study.finish_tuning(rows, ablation.as_measured(tuning.winner(rows), study.trials))
+    study.finish_tuning(rows, tuning.winner(rows))
     return study
 
 

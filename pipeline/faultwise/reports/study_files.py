@@ -15,7 +15,7 @@ from faultwise.store.spreadsheet import csv_bytes
 from faultwise.store.tracking import Run
 from faultwise.store.ui import comparison_link
 from faultwise.tracker import Tracker
-from faultwise.workflow.studies.ablation import COLUMNS, Row
+from faultwise.workflow.studies.ablation import COLUMNS, Row, as_measured
 from faultwise.workflow.studies.arms import plan
 from faultwise.workflow.studies.trials import Trials
 
@@ -44,7 +44,7 @@ class Study:
         return run
 
     def finish_ablation(self, rows: list[Row]) -> None:
-        configs = {arm.name: config for arm, config in plan(self.trials.base)}
+        configs = {one.arm.name: one.config for one in plan(self.trials.base)}
 
         def open_run(row: Mapping[str, Any]) -> Run:
             tags = {key: row[key] for key in ("arm", "mechanism")}
@@ -67,7 +67,7 @@ class Study:
             key: value for key, value in stated(self.trials.base).items() if not key.startswith("study.")
         }
         remark = f"# The best of {len(rows)} trials on the same folds. Its score there is optimistic.\n"
-        config = (remark + to_yaml(configure(given, best))).encode()
+        config = (remark + to_yaml(configure(given, as_measured(best, self.trials)))).encode()
         self._finish("tuning", rows, {TRIALS: csv_bytes(list(rows[0]), rows), "config.yaml": config})
 
     def _log(

@@ -75,6 +75,7 @@ def _compare(
 ) -> tuple[Row, dict[str, str], Measured]:
     """Figures and verdicts. Seeds are added while they could change the verdict."""
     most, scoring = trials.base.study.repeats, trials.scoring
+    whole, network = full(most).shipped.auroc(scoring), full(most).network.auroc(scoring)
     # An arm that trains nothing new has every seed for free.
     for seeds in range(most if trials.trains_as_full(recipe) else 1, most + 1):
         ours, theirs = measure(trials, recipe, seeds, tracker), full(seeds)
@@ -83,7 +84,6 @@ def _compare(
         if not change.is_open:
             break
     # The full recipe's figure from all its seeds, plus the paired difference, so that all rows compare.
-    whole, network = full(most).shipped.auroc(scoring), full(most).network.auroc(scoring)
     figures = {"auroc": min(1.0, (whole if recipe.only_drops else network) + change.auroc.value)}
     figures |= _columns("delta", change.auroc) | ours.figures | _columns("shipped_delta", shipped.auroc)
     figures |= {
