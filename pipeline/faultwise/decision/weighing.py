@@ -1,8 +1,8 @@
 """Each member's weight, from no defects to many.
 
-Weight moves from the members that model good parts to those that learn from defects, then to those that did best
-on held-out parts, and only with many groups of defects to freely fitted values. The constants were chosen by
-cross-validation.
+Weight moves from the members that model good parts to those that learn from defects, then to those that did
+best on held-out parts, and only with many groups of defects to freely fitted values. Cross-validation chose
+the constants.
 """
 
 from collections.abc import Sequence
@@ -57,7 +57,7 @@ def weigh(logits: np.ndarray, roles: Sequence[Role], held: HeldOut) -> Calibrati
 
 
 def calibrated(logits: np.ndarray, held: HeldOut) -> Calibration:
-    """One weight for samples × classes. With too few defects, evidence is even at the 90th good percentile."""
+    """One weight for samples × classes. With too few defects, evidence is 0 at the 90th good percentile."""
     if is_learnable(held.groups[held.fault]):
         return Calibration.fit(logits[None], held.labels, held.weights)
     good, faults = logits[~held.fault], logits.shape[1] - 1

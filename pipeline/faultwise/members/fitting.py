@@ -43,7 +43,9 @@ def calibrate(fitted: Sequence[Fitted], prepared: PreparedSet, folds: Sequence[F
     if not chosen:
         raise InputError("ensemble.without and ensemble.descriptors leave no member. Keep at least one kind.")
     logits, members = np.stack([fitted[i].held_out for i in chosen]), [fitted[i].member for i in chosen]
-    rows = (one[held_rows(folds)] for one in (samples.labels, samples.groups, samples.weights))
+    labels, groups, weights = (
+        one[held_rows(folds)] for one in (samples.labels, samples.groups, samples.weights)
+    )
     roles = [Role(one.prior, one.reserved, one.needs_defects) for one in members]
-    found = weigh(logits, roles, HeldOut(*rows, samples.classes.has_good))
+    found = weigh(logits, roles, HeldOut(labels, groups, weights, samples.classes.has_good))
     return replace(found, weights=np.bincount(chosen, found.weights, len(fitted)).tolist())
