@@ -16,7 +16,13 @@ from faultwise.errors import InputError, UnusableSample
 FORMULA = re.compile(r"(?!-?\d+(\.\d+)?$)\s*[=+\-@]")  # text that a spreadsheet would run
 
 
-def decode(raw: bytes) -> str:
+def decode(raw: bytes, encoding: str | None = None) -> str:
+    """`encoding` is data.encoding."""
+    if encoding:
+        try:
+            return raw.decode(encoding).removeprefix("\ufeff")
+        except UnicodeError:
+            raise UnusableSample(f"not text in {encoding}. Change data.encoding, or remove it") from None
     if b"\0" not in raw:  # UTF-16 without its mark is valid UTF-8 too
         with suppress(UnicodeDecodeError):
             return raw.decode("utf-8-sig")
@@ -24,7 +30,9 @@ def decode(raw: bytes) -> str:
 
     text = from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0).best()
     if text is None:
-        raise UnusableSample("not text in UTF-8, UTF-16 or Windows-1252")
+        raise UnusableSample(
+            "not text in UTF-8, UTF-16 or Windows-1252. Name its encoding, as in data.encoding=gbk"
+        )
     return str(text)
 
 

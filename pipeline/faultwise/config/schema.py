@@ -19,6 +19,14 @@ def _split(text: str) -> list[str]:
     return [name.strip() for name in text.strip("[]").split(",") if name.strip()]
 
 
+def _encoding(name: Any) -> str:
+    try:
+        "text".encode(name)
+    except (LookupError, TypeError, ValueError):
+        raise PydanticCustomError("encoding", "a text encoding such as gbk, shift_jis or cp1251") from None
+    return str(name)
+
+
 def _rectangle(value: Any) -> list[int]:
     numbers = re.findall(r"[^\s,;\[\]()]+", value) if isinstance(value, str) else value
     words = [str(number) for number in numbers] if hasattr(numbers, "__iter__") else []
@@ -47,6 +55,7 @@ class Data(Section):
     select: Names = []  # the variables, channels, sheet or page to read from a file that holds several
     window: int | None = Field(default=None, ge=8)  # samples in each recording cut from a long log
     decimal: Annotated[Literal["point", "comma"] | None, AnyCase] = None
+    encoding: Annotated[str, BeforeValidator(_encoding)] | None = None  # of text files and label tables
     scale: float | None = Field(default=None, gt=0)  # °C = pixel value × scale + offset
     offset: float = 0.0
     region: Annotated[list[int], BeforeValidator(_rectangle)] | None = None  # x, y, width and height to judge

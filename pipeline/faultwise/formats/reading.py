@@ -119,7 +119,7 @@ def _content(source: Source, settings: Data, most_values: int = MAX_VALUES) -> C
             return pictures.read_picture(source, settings, most_values)
         if size > MAX_TEXT_BYTES:
             raise UnusableSample(f"{size >> 20} MB of text, and the limit is {MAX_TEXT_BYTES >> 20} MB")
-        return read_block(decode(source.read_bytes()), settings.decimal)
+        return read_block(decode(source.read_bytes(), settings.encoding), settings.decimal)
 
 
 def _is_table(source: Any, settings: Data) -> bool:
