@@ -17,10 +17,10 @@ from faultwise.errors import UnusableSample, some
 from faultwise.formats import hdf5, matlab
 from faultwise.formats.limits import MIN_SAMPLES, check_shape, check_values
 from faultwise.formats.sheet import Sheet, from_array, from_series
-from faultwise.formats.timebase import SECONDS
+from faultwise.formats.timebase import SECONDS, is_time_word, words
 
 RATE_NAMES = re.compile(r"fs|sr|sampl(e|ing)(rate|freq|frequency)|ratehz|fshz|sampl(e|ing)ratehz")
-STEP_NAMES = re.compile(r"dt|deltat|sampl(e|ing)(interval|period)")
+STEP_NAMES = re.compile(r"(?:dt|deltat|timestep|sampl(?:e|ing)(?:interval|period|time))(s|ms|us)?")
 
 
 def optional(module: str, extra: str) -> Any:
@@ -52,7 +52,7 @@ def _tdms_step(properties: Mapping[str, Any]) -> float:
 def read_matlab(path: Path, select: list[str], most_values: int) -> Sheet | np.ndarray:
     shapes, objects = matlab.survey(path)
     _check_shapes(shapes, select, most_values)
-    return _from_variables(matlab.variables(path, shapes, objects), select)
+    return from_variables(matlab.variables(path, shapes, objects), select)
 
 
 def read_hdf5(path: Path, select: list[str], most_values: int) -> Sheet | np.ndarray:
@@ -61,12 +61,16 @@ def read_hdf5(path: Path, select: list[str], most_values: int) -> Sheet | np.nda
     with h5py.File(path) as file:
         datasets = hdf5.datasets(file)
         holders = [file, *(dataset.parent for dataset in datasets.values())]
-        chosen = _choose({name: d.shape for name, d in datasets.items() if d.dtype.kind in "iuf"}, select)
-        _check_shapes({name: datasets[name].shape for name in chosen}, select, most_values)
+        found = {name: one for name, one in hdf5.variables(datasets).items() if one.shape}
+        shapes = {
+            name: one.shape for name, one in found.items() if _is_usable(name, one.dtype, len(one.shape))
+        }
+        chosen = _choose(shapes, select)
+        _check_shapes({name: shapes[name] for name in chosen}, select, most_values)
         scalars = {name: d[()] for name, d in datasets.items() if d.size == 1}
-        for holder in [*holders, *(datasets[name] for name in chosen)]:
+        for holder in [*holders, *(found[name].dataset for name in chosen)]:
             scalars |= dict(holder.attrs)
-        return _assemble({name: datasets[name][()] for name in chosen}, scalars)
+        return _assemble({name: found[name].read() for name in chosen}, scalars)
 
 
 def read_npz(path: Path, select: list[str], most_values: int) -> Sheet | np.ndarray:
@@ -74,7 +78,7 @@ def read_npz(path: Path, select: list[str], most_values: int) -> Sheet | np.ndar
     with np.load(path, allow_pickle=False) as file:
         shapes = {name: _declared_shape(file.zip, f"{name}.npy") for name in file}
         _check_shapes(shapes, select, most_values)
-        return _from_variables(dict(file), select)
+        return from_variables(dict(file), select)
 
 
 def read_parquet(path: Path, select: list[str], most_values: int) -> Sheet:
@@ -107,20 +111,28 @@ def read_workbook(path: Path) -> dict[str, str]:
 
 
 def matching(names: list[str], select: list[str]) -> list[str]:
-    """The names that data.select asks for, whole or by their last part, with * for anything."""
+    """The names that data.select asks for: whole, by their last part or by their group. * is anything."""
 
     def matches(name: str, pattern: str) -> bool:
-        return any(
-            fnmatchcase(part.casefold(), pattern.casefold()) for part in (name, name.rpartition("/")[2])
-        )
+        return any(fnmatchcase(part.casefold(), pattern.casefold()) for part in (name, *name.rsplit("/", 1)))
 
     return [name for name in names if not select or any(matches(name, pattern) for pattern in select)]
 
 
-def _from_variables(variables: dict[str, np.ndarray], select: list[str]) -> Sheet | np.ndarray:
-    numeric = {name: array for name, array in variables.items() if array.dtype.kind in "iuf"}
-    chosen = _choose({name: array.shape for name, array in numeric.items()}, select)
-    return _assemble({name: numeric[name] for name in chosen}, numeric)
+def is_time_name(name: str) -> bool:
+    title = [word for word in words(name.rpartition("/")[2]) if word not in SECONDS and word != "values"]
+    return len(title) == 1 and (title[0] in ("t", "ts") or is_time_word(title[0]))
+
+
+def from_variables(variables: dict[str, np.ndarray], select: list[str]) -> Sheet | np.ndarray:
+    usable = {name: one for name, one in variables.items() if _is_usable(name, one.dtype, one.ndim)}
+    chosen = _choose({name: array.shape for name, array in usable.items()}, select)
+    return _assemble({name: usable[name] for name in chosen}, usable)
+
+
+def _is_usable(name: str, dtype: np.dtype, dimensions: int) -> bool:
+    """Numbers, or a list of time stamps."""
+    return dtype.kind in "iuf" or (dtype.kind in "OSU" and dimensions == 1 and is_time_name(name))
 
 
 def _choose(shapes: dict[str, tuple[int, ...]], select: list[str]) -> list[str]:
@@ -138,8 +150,17 @@ def _choose(shapes: dict[str, tuple[int, ...]], select: list[str]) -> list[str]:
     lengths = {max(shapes[name]) for name in chosen}
     if len(matrices) > 1 or len(lengths) > 1:
         raise _which("several candidates", {name: shapes[name] for name in chosen})
+    length = lengths.pop()
+    if all(math.prod(shapes[name]) <= length * max(1, length // 16) for name in chosen):  # no frame
+        clocks = [name for name in shapes if shapes[name] == (length,) and is_time_name(name)]
+        chosen += [] if {*clocks} & {*chosen} else _nearest(clocks, chosen[0])
     check_values(sum(math.prod(shapes[name]) for name in chosen))
     return chosen
+
+
+def _nearest(names: list[str], to: str) -> list[str]:
+    """The one, if any, that shares most groups with `to`."""
+    return sorted(names, key=lambda name: -sum(map(str.__eq__, name.split("/"), to.split("/"))))[:1]
 
 
 def _which(problem: str, shapes: Mapping[str, tuple[int, ...]]) -> UnusableSample:
@@ -166,12 +187,14 @@ def _rate(scalars: Mapping[str, Any]) -> float | None:
         if number.size == 1 and number.dtype.kind in "iuf" and 0 < number.item() < math.inf:
             if RATE_NAMES.fullmatch(key):
                 return float(number.item())
-            if STEP_NAMES.fullmatch(key):
-                return float(f"{1 / number.item():.7g}")
+            if step := STEP_NAMES.fullmatch(key):
+                return float(f"{1 / number.item() / SECONDS[step[1] or 's']:.7g}")
     return None
 
 
 def _column(values: np.ndarray) -> np.ndarray:
+    if values.dtype.kind in "OS":
+        return np.array([cell.decode() if isinstance(cell, bytes) else cell for cell in values], object)
     return values.astype(float) if values.dtype.kind in "biuf" else values
 
 

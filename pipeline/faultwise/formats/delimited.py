@@ -6,12 +6,13 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import compress, count, islice, pairwise, zip_longest
 
 import numpy as np
 
 from faultwise.errors import UnusableSample
+from faultwise.formats.limits import MIN_SAMPLES, MIN_SIDE
 
 SEPARATORS = ("\t", ";", "|", ",", " ")  # a comma is last but for spaces: it may be the decimal mark
 MISSING = {"", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "-", "--", "?", "inf", "+inf", "-inf"}
@@ -23,6 +24,7 @@ NUMBER = re.compile(r"(?!\d\d?\.\d\d?\.\d\d)[+-]?(\d[\d.,' ]*|[.,]\d+)(e[+-]?\d+
 FLAGS = {"true": 1.0, "false": 0.0}
 STAMP = re.compile(r"\d+(:\d\d|[-./]\w+[-./]\d)")
 PROBE_LINES, PREAMBLE_LINES, FOOTER_LINES = 30, 1000, 10
+SETTING_LINES = 60
 MAX_COLUMNS = 20_000
 CELLS_AT_ONCE = 2**15  # as text, a cell takes eight times the memory of its number
 
@@ -32,6 +34,7 @@ class Block:
     above: list[list[str]]  # the rows over the numbers: preamble, header and units
     columns: list[np.ndarray]  # floats with NaN where a value is missing, or text
     complete: bool  # the last row does not end early
+    beside: list[list[str]] = field(default_factory=list)  # settings in columns next to the first rows
 
     def matrix(self) -> np.ndarray:
         """The numbers as a picture, without the row and column numbers that some exports add."""
@@ -56,6 +59,7 @@ def read_block(text: str, decimal_name: str | None) -> Block:
         separator = _separator(body, lines[0], decimal)
         probe = [_cells(line, separator) for line in body]
         numeric = _numeric_columns(probe)
+        beside = _take_settings(lines, separator, numeric)
         start, end = _extent(lines, separator, numeric)
         data = ["#" not in line or not COMMENT.match(line) for line in lines[start:end]]
         rows, numbers = list(compress(lines[start:end], data)), list(compress(numbers[start:end], data))
@@ -63,9 +67,54 @@ def read_block(text: str, decimal_name: str | None) -> Block:
         columns = _parse(rows, numbers, separator, decimal or _decimal_mark(cells, separator), numeric)
         above = [_cells(line, separator) for line in lines[:start]]
         width = len(numeric) - numeric[::-1].index(True)
-        return Block(above, columns, len(_cells(rows[-1], separator)) >= width)
+        return Block(above, columns, len(_cells(rows[-1], separator)) >= width, beside)
     except csv.Error as error:
         raise UnusableSample(f"not a table of numbers ({error})") from None
+
+
+def transposed(text: str, decimal_name: str | None) -> Block | None:
+    """If the samples run along a few rows, each perhaps after its name: a block with those as columns."""
+    if text.count("\n", 0, 2**16) > SETTING_LINES or len(lines := text.splitlines()) > SETTING_LINES:
+        return None
+    longest = max(lines, key=len, default="")
+    marks = [mark for mark in SEPARATORS if mark in longest]
+    spaced = marks[:1] == [","] and re.search(r"\d +[-+\d]", longest) and ":" not in longest
+    separator = " " if spaced or not marks else marks[0]
+    try:
+        table = [_cells(line.rstrip(separator + " "), separator) for line in lines]
+    except csv.Error:
+        return None
+    width = max(map(len, table), default=0)
+    wide = [row for row in table if 2 * len(row) > width]
+    rows = [row for row in wide if 2 * _count_numbers(row) > len(row)]
+    # Columns with names of their own are channels, however few the samples.
+    named = any(len({cell.strip("0123456789") for cell in row[1:]}) > 1 for row in wide if row not in rows)
+    if named or not 0 < len(rows) < MIN_SIDE or width < MIN_SAMPLES * len(rows):
+        return None
+    cells = zip_longest(*rows, fillvalue="")
+    block = read_block("\n".join("\t".join([*sample, ""]) for sample in cells), decimal_name)
+    return replace(block, beside=[row for row in table if row and row not in wide])
+
+
+def _take_settings(lines: list[str], separator: str, numeric: list[bool | None]) -> list[list[str]]:
+    """Removes from `lines` the settings that a scope writes beside its first samples, and returns them."""
+    width = len(numeric)
+    roomy = numeric.count(None) > 1 or any(line.count(separator) > width for line in lines[:3])
+    if separator == " " or not roomy:
+        return []
+    settings: list[list[str]] = []
+    for number, line in enumerate(lines[:SETTING_LINES]):
+        cells = list(zip_longest(_cells(line, separator), numeric))
+        spare = [cell or "" for cell, kind in cells if kind is None]
+        said = [cell for cell in spare if cell.lower() not in MISSING]
+        if not all(NUMBER.fullmatch(cell or "") for cell, kind in cells if kind):
+            continue
+        if not (settings or (len(said) > 1 and said[0][0].isalpha())):
+            break
+        settings.append(said)
+        kept = ["" if kind is None else cell or "" for cell, kind in cells[:width]]
+        lines[number] = separator.join(f'"{cell}"' if separator in cell else cell for cell in kept)
+    return [setting for setting in settings if setting]
 
 
 def _counts(values: np.ndarray) -> bool:

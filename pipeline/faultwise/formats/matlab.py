@@ -12,7 +12,9 @@ import numpy as np
 from faultwise.errors import UnusableSample, some
 from faultwise.formats import hdf5
 from faultwise.formats.limits import MIN_SAMPLES, check_values
+from faultwise.formats.structs import DATA_KEYS, NAME_KEYS, field, with_names
 
+OBJECT_WARNING = "Complex objects|pymatreader"
 HIDDEN = ("#", "__")
 OBJECT = 0xDD000000  # an object is stored as a list of references that starts with this
 Shapes = dict[str, tuple[int, ...]]
@@ -31,8 +33,9 @@ def variables(path: Path, shapes: Shapes, objects: list[str]) -> dict[str, np.nd
     import pymatreader
 
     wanted = list({name.partition("/")[0] for name in shapes})
-    with warnings.catch_warnings(action="ignore"):  # about objects inside a struct
-        content = pymatreader.read_mat(path, wanted) if wanted else {}
+    # About objects inside a struct. The filter stays, since catch_warnings is not safe on threads.
+    warnings.filterwarnings("ignore", OBJECT_WARNING)
+    content = pymatreader.read_mat(path, wanted) if wanted else {}
     # Sorted, since for version 7.3 the reader's order differs from one process to the next.
     found = dict(sorted(_leaves(content), key=lambda leaf: leaf[0]))
     if objects and all(array.size < MIN_SAMPLES for array in found.values()):
@@ -83,15 +86,29 @@ def _text(name: str | bytes) -> str:
     return name.decode() if isinstance(name, bytes) else name
 
 
-def _leaves(content: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, np.ndarray]]:
-    for name, value in content.items():
+def _leaves(
+    content: Mapping[str, Any], prefix: str = "", alone: bool = True
+) -> Iterator[tuple[str, np.ndarray]]:
+    structs = sum(isinstance(value, Mapping) for value in content.values())
+    # dSPACE keeps the time in a struct X, beside the channels in Y.
+    unnamed = "time" if re.search(r"(^|/)X/(\d+/)?$", prefix) and "Data" in content else ""
+    for name, value in with_names(content, alone, unnamed).items():
         if name.startswith(HIDDEN):
             continue
+        value = _entries(value) if isinstance(value, Mapping) else value
         if isinstance(value, list):  # a cell or struct array
             value = {str(number + 1): one for number, one in enumerate(value)}
         if isinstance(value, Mapping):
-            yield from _leaves(value, f"{prefix}{name}/")
+            yield from _leaves(value, f"{prefix}{name}/", structs < 2)
         elif isinstance(value, np.ndarray | np.number | int | float):
             array = np.asarray(value)
             if not (array.dtype == np.uint32 and array.size and array.flat[0] == OBJECT):
                 yield prefix + name, array
+
+
+def _entries(struct: Mapping[str, Any]) -> Mapping[str, Any] | list[dict[str, Any]]:
+    """The reader gives an array of structs as one struct of lists, which parts each name from its data."""
+    lengths = {len(value) if isinstance(value, list) else -1 for value in struct.values()}
+    if field(struct, NAME_KEYS) and field(struct, DATA_KEYS) and len(lengths) == 1 and -1 not in lengths:
+        return [dict(zip(struct, entry, strict=True)) for entry in zip(*struct.values(), strict=True)]
+    return struct

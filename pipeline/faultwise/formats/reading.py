@@ -13,7 +13,7 @@ import numpy as np
 from faultwise.config.schema import Data, Kind
 from faultwise.errors import InputError, UnusableSample, reading, some
 from faultwise.files import decode
-from faultwise.formats import audio, containers, frame, pictures
+from faultwise.formats import audio, containers, frame, pictures, signal_files
 from faultwise.formats.clocks import with_one_clock
 from faultwise.formats.delimited import Block, read_block
 from faultwise.formats.frame import Frame
@@ -109,17 +109,15 @@ def _content(source: Source, settings: Data, most_values: int = MAX_VALUES) -> C
             raise UnusableSample("the file is empty")
         if suffix == ".npy":
             return _numbers(np.load(source, mmap_mode="r", allow_pickle=False), most_values)
-        if suffix in audio.SUFFIXES:
-            return audio.read_audio(source)
-        if suffix in containers.READERS:
-            return containers.READERS[suffix](source, settings.select, most_values)
+        if (content := signal_files.read_binary(source, settings, most_values)) is not None:
+            return content
         if suffix == ".xlsx":
             return _workbook(source, settings)
         if suffix in pictures.SUFFIXES or (suffix not in TEXT and settings.kind == "image"):
             return pictures.read_picture(source, settings, most_values)
         if size > MAX_TEXT_BYTES:
             raise UnusableSample(f"{size >> 20} MB of text, and the limit is {MAX_TEXT_BYTES >> 20} MB")
-        return read_block(decode(source.read_bytes(), settings.encoding), settings.decimal)
+        return signal_files.read_text(decode(source.read_bytes(), settings.encoding), settings)
 
 
 def _is_table(source: Any, settings: Data) -> bool:

@@ -2,7 +2,8 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ UNITS = {*SECONDS, "sequence", "v", "volt", "volts", "mv", "a", "amp", "ma", "g"
 UNITS |= {"k", "bar", "pa", "kpa", "mpa", "mm", "m", "rpm", "hz", "w", "kw", "unit", "units", "l", "s2", "s²"}
 RATE = re.compile(r"(sampl\w*|scan)[ _]?(rate|freq\w*)|^(fs|rate|abtastrate)(?![a-z])", re.IGNORECASE)
 STEP = re.compile(r"^(delta[ _]?[xt]|dt|increment|(sampl\w*|time)[ _]?(interval|period|step))(?![a-z])", re.I)
+NAME_ROW = re.compile(r"((channel|signal|trace|kanal)[ _]?)?(names?|title):?", re.IGNORECASE)
+UNIT_ROW = re.compile(r"(\w+[ _]?)?(units?|einheit):?", re.IGNORECASE)
 PREFIXES = {"khz": 1e3, "ks": 1e3, "ksa": 1e3, "mhz": 1e6, "msa": 1e6, "ghz": 1e9, "gsa": 1e9, "gs": 1e9}
 VALUE = re.compile(r"(?<![\w.,])\d+([.,]\d+)?(e[+-]?\d+)?", re.IGNORECASE)
 
@@ -31,6 +34,15 @@ class Sheet:
     @property
     def titles(self) -> list[str]:
         return self.names or [""] * len(self.columns)
+
+    def without(self, positions: list[int]) -> "Sheet":
+        kept = [at for at in range(len(self.columns)) if at not in positions]
+        return replace(
+            self,
+            columns=[self.columns[at] for at in kept],
+            names=self.names and [self.names[at] for at in kept],
+            units=self.units and [self.units[at] for at in kept],
+        )
 
 
 def from_array(array: np.ndarray) -> Sheet:
@@ -72,20 +84,68 @@ def from_series(series: Any) -> np.ndarray:
 def from_block(block: Block) -> Sheet:
     columns, above = block.columns, [row for row in block.above if any(row)]
     filled = [i for i, column in enumerate(columns) if column.dtype.kind == "f" and np.isfinite(column).any()]
-    rows = [[*row, *[""] * len(columns)][: len(columns)] for row in above[-2:]]
-    names = units = None
-    if len(rows) == 2 and _are_units([rows[1][i] for i in filled]) and _is_header(rows[0], filled):
-        names, units = rows
-    elif rows and _is_header(rows[-1], filled):
-        names = rows[-1]
-    elif len(filled) > 1 and [columns[i][0] for i in filled] == list(range(len(filled))):
+    names, units = _header([[*row, *[""] * len(columns)][: len(columns)] for row in above], filled)
+    if not names and len(filled) > 1 and [columns[i][0] for i in filled] == list(range(len(filled))):
         columns = [column[1:] for column in columns]  # pandas numbers the columns that have no names
     if names:
         names[0] = names[0].lstrip("#% ")
-    rate = _stated_rate(above)
+    rate = _stated_rate(above) or _stated_rate(block.beside)
     if rate == 1 and names and names[0] == "X_Value" and 0 in filled:
         rate = None  # LabVIEW's placeholder for samples that a loop has timed
+    if block.beside and not names and filled:
+        return _scope([columns[at] for at in filled], block.beside, rate)
     return Sheet(columns, names, units, rate)
+
+
+def _scope(columns: list[np.ndarray], settings: list[list[str]], rate: float | None) -> Sheet:
+    """Each trace comes with its own copy of the time, and is named by the setting Source."""
+    time = columns[0]
+    traces = [column for column in columns if not np.array_equal(column, time)]
+    if not (traces and (np.diff(time) >= 0).all() and (time % 1).any()):
+        return Sheet(columns, rate_hz=rate)
+    sources = [value for row in settings for key, value in pairwise(row) if key == "Source"]
+    names = sources if len(sources) == len(traces) else [""] * len(traces)
+    unit = next((row[1] for row in settings if row[0] == "Horizontal Units" and row[1:]), "")
+    return Sheet([time, *traces], [f"time {unit}", *names], rate_hz=rate)
+
+
+def _header(rows: list[list[str]], filled: list[int]) -> tuple[list[str] | None, list[str] | None]:
+    """The names and the units. Rows of settings for each channel may lie between them and the numbers."""
+    top = len(rows)
+    while top and all(rows[top - 1][at] for at in filled[1:] or filled):
+        top -= 1
+    # catman adds each channel's number to its name.
+    table = [[re.sub(r"\s+CH=\d+$", "", cell) for cell in row] for row in rows[max(0, top - 1) :]]
+    units = [row for row in table if _are_units([row[at] for at in filled]) or UNIT_ROW.fullmatch(row[0])]
+    for row in table:
+        if len(table) > 2 and NAME_ROW.fullmatch(row[0]) and _is_header(row, filled):
+            return ["", *row[1:]], next((["", *unit[1:]] for unit in units if unit is not row), None)
+    last = rows[-2:]
+    if len(last) == 2 and _are_units([last[1][at] for at in filled]) and _are_names(last[0], filled):
+        return last[0], last[1]
+    for row, below in pairwise(table):
+        if (
+            _are_names(row, filled)
+            and row not in units
+            and below in units
+            and any(below[at] for at in filled)
+        ):
+            return row, below
+    rest = [row for row in table if not _are_settings([row[at] for at in filled])]
+    if rest and len(filled) > 1 and _are_names(rest[-1], filled) and all(rest[-1][at] for at in filled):
+        return rest[-1], None
+    if len(last) == 2 and _are_units([last[1][at] for at in filled]) and _is_header(last[0], filled):
+        return last[0], last[1]
+    return (last[-1] if last and _is_header(last[-1], filled) else None), None
+
+
+def _are_names(row: list[str], filled: list[int]) -> bool:
+    return _is_header(row, filled) and not _are_settings([row[at] for at in filled])
+
+
+def _are_settings(cells: list[str]) -> bool:
+    """Such as `dt = 5 ms` or `off` for every channel."""
+    return (len(cells) > 1 and len(set(cells)) == 1) or all(re.search(r"[:=]|^[+-]?\d", c) for c in cells)
 
 
 def _is_header(row: list[str], filled: list[int]) -> bool:
@@ -104,10 +164,11 @@ def _stated_rate(above: list[list[str]]) -> float | None:
     for row, below in zip(above, [*above[1:], []], strict=False):
         for position, cell in enumerate(cell.lstrip("#% ") for cell in row):
             found = RATE.search(cell) or STEP.search(cell)
-            if not found:
+            if not found or re.match(r"(time|zeit) +\d", cell, re.IGNORECASE):  # catman's name for its clock
                 continue
             beside = " ".join([cell[found.end() :], *row[position + 1 : position + 3]])
-            text = beside if position == 0 else " ".join(below[position : position + 1])
+            stated = position == 0 or re.search(r"[:=]\s*\d", cell[found.end() :])
+            text = beside if stated else " ".join(below[position : position + 1])
             if (number := VALUE.search(text)) and (value := float(number[0].replace(",", "."))):
                 said = words(VALUE.sub(" ", f"{cell} {text}"))
                 if found.re is RATE:
