@@ -248,7 +248,7 @@ def test_a_long_log_is_parsed_once_for_all_threads(monkeypatch):
     table.to_csv("log.csv", index=False)
     parsed = []
     monkeypatch.setattr(
-        "faultwise.formats.reading.read_block", lambda *given: parsed.append(1) or read_block(*given)
+        "faultwise.formats.signal_files.read_block", lambda *given: parsed.append(1) or read_block(*given)
     )
     spans = [Span(Path("log.csv"), start, start + 5000) for start in range(0, len(table), 5000)]
     with ThreadPoolExecutor(8) as pool:

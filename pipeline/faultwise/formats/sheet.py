@@ -101,7 +101,7 @@ def _scope(columns: list[np.ndarray], settings: list[list[str]], rate: float | N
     """Each trace comes with its own copy of the time, and is named by the setting Source."""
     time = columns[0]
     traces = [column for column in columns if not np.array_equal(column, time)]
-    if not (traces and (np.diff(time) >= 0).all() and (time % 1).any()):
+    if not (traces and (time[1:] >= time[:-1]).all() and (time != time.round()).any()):
         return Sheet(columns, rate_hz=rate)
     sources = [value for row in settings for key, value in pairwise(row) if key == "Source"]
     names = sources if len(sources) == len(traces) else [""] * len(traces)
@@ -111,6 +111,8 @@ def _scope(columns: list[np.ndarray], settings: list[list[str]], rate: float | N
 
 def _header(rows: list[list[str]], filled: list[int]) -> tuple[list[str] | None, list[str] | None]:
     """The names and the units. Rows of settings for each channel may lie between them and the numbers."""
+    if len(rows) < 2:
+        return (rows[0] if rows and _is_header(rows[0], filled) else None), None
     top = len(rows)
     while top and all(rows[top - 1][at] for at in filled[1:] or filled):
         top -= 1
@@ -121,7 +123,8 @@ def _header(rows: list[list[str]], filled: list[int]) -> tuple[list[str] | None,
         if len(table) > 2 and NAME_ROW.fullmatch(row[0]) and _is_header(row, filled):
             return ["", *row[1:]], next((["", *unit[1:]] for unit in units if unit is not row), None)
     last = rows[-2:]
-    if len(last) == 2 and _are_units([last[1][at] for at in filled]) and _are_names(last[0], filled):
+    over_units = _are_units([last[1][at] for at in filled])
+    if over_units and _are_names(last[0], filled):
         return last[0], last[1]
     for row, below in pairwise(table):
         if (
@@ -134,9 +137,9 @@ def _header(rows: list[list[str]], filled: list[int]) -> tuple[list[str] | None,
     rest = [row for row in table if not _are_settings([row[at] for at in filled])]
     if rest and len(filled) > 1 and _are_names(rest[-1], filled) and all(rest[-1][at] for at in filled):
         return rest[-1], None
-    if len(last) == 2 and _are_units([last[1][at] for at in filled]) and _is_header(last[0], filled):
+    if over_units and _is_header(last[0], filled):
         return last[0], last[1]
-    return (last[-1] if last and _is_header(last[-1], filled) else None), None
+    return (last[-1] if _is_header(last[-1], filled) else None), None
 
 
 def _are_names(row: list[str], filled: list[int]) -> bool:

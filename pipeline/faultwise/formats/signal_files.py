@@ -12,14 +12,11 @@ from faultwise.formats.sheet import Sheet, from_block
 from faultwise.formats.unsupported import refuse_unsupported
 
 HEAD_BYTES = 512
-STARTS = {
-    ".wav": rb"(RIFF|RIFX|RF64)....WAVE",
-    ".flac": rb"fLaC",
-    ".tdms": rb"TDSm",
-    ".mat": rb"MATLAB \d\.\d MAT-file",
-    ".h5": rb"\x89HDF\r\n",
-    ".parquet": rb"PAR1\x15",
-}
+START = re.compile(  # each group is named after its suffix
+    rb"(?P<wav>(?:RIFF|RIFX|RF64)....WAVE)|(?P<flac>fLaC)|(?P<tdms>TDSm)|(?P<mat>MATLAB \d\.\d MAT-file)"
+    rb"|(?P<h5>\x89HDF\r\n)|(?P<parquet>PAR1\x15)",
+    re.DOTALL,
+)
 
 
 def read_binary(path: Path, settings: Data, most_values: int) -> Sheet | np.ndarray | None:
@@ -29,8 +26,8 @@ def read_binary(path: Path, settings: Data, most_values: int) -> Sheet | np.ndar
         with path.open("rb") as file:
             head = file.read(HEAD_BYTES)
         refuse_unsupported(suffix, head)
-        if suffix not in containers.READERS:
-            suffix = next((one for one, start in STARTS.items() if re.match(start, head, re.DOTALL)), suffix)
+        if known := START.match(head):
+            suffix = f".{known.lastgroup}"
     if suffix in audio.SUFFIXES:
         return audio.read_audio(path)
     if suffix in containers.READERS:

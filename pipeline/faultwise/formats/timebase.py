@@ -117,7 +117,8 @@ def _spaced(values: np.ndarray, axis: np.ndarray) -> tuple[np.ndarray, float]:
     typical = np.median(steps[steps > 0])
     skips, repeats = steps > 1.5 * typical, steps == 0
     straight = abs(axis - np.linspace(axis[0], axis[-1], len(axis))).max() <= typical
-    if not repeats.any() and np.mean(abs(steps - typical) > 0.2 * typical) > 0.4:  # timed by a loop
+    # Samples that a loop has timed come unevenly without any being lost.
+    if skips.any() and not repeats.any() and np.mean(abs(steps - typical) > 0.2 * typical) > 0.4:
         skips = steps > 3 * typical
     uneven = np.count_nonzero(skips | repeats)
     if not uneven or (straight and uneven > 2):  # an even rate, if written with too few digits

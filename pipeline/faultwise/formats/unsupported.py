@@ -28,9 +28,13 @@ FORMATS = (
     ("a Python pickle", ".pkl .pickle", None, "Save the values as CSV, NPZ or Parquet"),
     ("a compressed archive", ".gz .zip .7z", rb"\x1f\x8b\x08", "Unpack it first"),
 )
+KNOWN = [
+    (name, suffixes.split(), start and re.compile(start, re.DOTALL), way_out)
+    for name, suffixes, start, way_out in FORMATS
+]
 
 
 def refuse_unsupported(suffix: str, head: bytes) -> None:
-    for name, suffixes, start, way_out in FORMATS:
-        if suffix in suffixes.split() or (start and re.match(start, head, re.DOTALL)):
+    for name, suffixes, start, way_out in KNOWN:
+        if suffix in suffixes or (start and start.match(head)):
             raise UnusableSample(f"{name}, which is not read. {way_out}")
