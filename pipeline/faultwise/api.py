@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -276,13 +277,21 @@ def audit(
     verbose: bool = True,
 ) -> list[dict[str, Any]]:
     """What in the data could flatter a model: findings, each with its `kind`, `message` and `paths`."""
+    findings: list[dict[str, Any]] = audited(data, test, good, config, verbose)["findings"]
+    return findings
+
+
+def audited(data: str | Path, test: str | Path | None, good: Any, config: ConfigSource, verbose: bool = True) -> dict[str, Any]:
+    """The audit's `findings`, and the `classes` of the training set with the count of usable parts in each."""
     from faultwise.dataset.audit import findings
 
     settings, tracker = configure(config, _good(good)).data, Terminal() if verbose else Tracker()
     samples = load_samples(list_labelled(data, settings), settings, tracker)
     test = test or held_back_folder(data)
     shared = findings.overlap(samples, list_labelled(test, settings), tracker) if test else []
-    return [asdict(finding) for finding in findings.audit(samples).findings + shared]
+    counts = Counter(samples.classes.names[label] for label in sorted(samples.labels))
+    found = findings.audit(samples).findings + shared
+    return {"findings": list(map(asdict, found)), "classes": dict(counts)}
 
 
 def ablate(

@@ -236,12 +236,14 @@ def audit(
     """Look for leaks, shortcuts and bad files that would flatter a model."""
     from faultwise import api
 
-    findings = api.audit(data, test=test, good=good, config=_stated(config, pairs))
+    result = api.audited(data, test, good, _stated(config, pairs))
+    findings = result["findings"]
     if as_json:
-        print(json.dumps({"findings": findings}, indent=2))
+        print(json.dumps(result, indent=2))
     else:
         lines = [f"{finding['kind']}: {finding['message']}" for finding in findings]
-        Terminal().out.print("\n".join(lines) or "No findings.", soft_wrap=True)
+        counts = some((f"{count} {name}" for name, count in result["classes"].items()), 20)
+        Terminal().out.print("\n".join([f"Classes: {counts}.", *(lines or ["No findings."])]), soft_wrap=True)
     return SOME_UNUSED if any(finding["kind"] == "unreadable" for finding in findings) else 0
 
 

@@ -15,6 +15,11 @@ ANY_FAULT = "defect"  # the class of faults whose kind is not known
 MAX_CLASSES = 200
 
 
+def good_names(good: str | None) -> set[str]:
+    """The folded names that may mean good parts."""
+    return GOOD_NAMES if good is None else {fold(good)} | (set() if fold(good) == "none" else GOOD_NAMES)
+
+
 @dataclass(frozen=True)
 class Classes:
     names: list[str]  # the good class, if there is one, comes first

@@ -12,7 +12,7 @@ import numpy as np
 from faultwise.config.schema import Data
 from faultwise.dataset import tables
 from faultwise.dataset.folders import label_table
-from faultwise.dataset.listing import files_of, table_parts
+from faultwise.dataset.layouts.table import files_of, table_parts
 from faultwise.dataset.part import Part
 from faultwise.dataset.sifting import sift
 from faultwise.errors import InputError, UnusableSample, some

@@ -9,8 +9,8 @@ import numpy as np
 
 from faultwise.config.schema import Data, Kind
 from faultwise.dataset import tables
-from faultwise.dataset.folders import GROUND_TRUTH, LABEL_TABLES, MASK_FOLDERS, walk
-from faultwise.errors import InputError, UnusableSample
+from faultwise.dataset.folders import GROUND_TRUTH, LABEL_TABLES, MASK_NAME, walk
+from faultwise.errors import InputError, UnusableSample, some
 from faultwise.formats import pictures
 from faultwise.formats.reading import SUFFIXES, Sample, read
 
@@ -20,9 +20,11 @@ DOCUMENTS |= {".py", ".pyc", ".ipynb", ".sh", ".bat", ".exe", ".safetensors", ".
 ANNOTATIONS, PROSE = {".json", ".xml"}, tables.SUFFIXES | {""}
 DOCUMENT_NAME = re.compile(r"(readme|licen[cs]e|copying|changelog|notes?|classes|labels)(?![a-z]).*", re.I)
 ANNOTATION_NAME = re.compile(r"_(classes|annotations)\..*")
-MASK_NAME = re.compile(r".*[-_. ](mask|gt|seg|label)|mask[-_. ].*", re.IGNORECASE)
 DRAWN_NAME = re.compile(r"(\d{5,}-(pass|review|reject)-.*|.*\.region(-\d+)?)\.png")  # by predict and inspect
-BOX = re.compile(rb"\d+([ \t]+-?[01](\.\d+)?(e-\d+)?|[ \t]+\d(\.\d+)?e-\d+){4,}")  # YOLO: class, then shares
+# A class and then shares of the image, as YOLO has it, or one box in pixels.
+BOX = re.compile(rb"\d+([ \t]+-?[01](\.\d+)?(e-\d+)?|[ \t]+[2-9](\.\d+)?e-\d+){4,}")
+PIXEL_BOX = re.compile(rb"\w+([ \t,]+\d+(\.\d+)?){4}")
+MOST_PIXEL_BOXES = 15  # more such lines may be a recording
 MASK_LEVELS = 16
 
 
@@ -33,23 +35,31 @@ def sift(root: Path, kind: str | None, passed_over: list[Path], deep: bool = Tru
     for folder, files in walk(root, deep):
         within = {name.lower() for name in folder.relative_to(root).parts}
         pictured = {file.stem for file in files if file.suffix.lower() in pictures.SUFFIXES}
-        samples = pictured | {file.stem for file in files if file.suffix.lower() in SUFFIXES["signal"]}
+        photos = {file.stem for file in files if file.suffix.lower() in (".jpg", ".jpeg")}
+        samples = pictured | {file.stem for file in files if file.suffix.lower() in SUFFIXES["signal"] - ANNOTATIONS}
+        aside = any(map(MASK_NAME.search, within))
         lists = {file: named for file in files if (named := _masks_listed(file)) is not None}
         masks.update(*lists.values())
         for file in files:
             suffix = file.suffix.lower()
             annotation = (
                 (suffix in ANNOTATIONS and (kind == "image" or pictured or file.stem in samples))
-                or (suffix in ANNOTATIONS and within & {"labels", "annotations"})
-                or (suffix == ".txt" and (file.stem in pictured or "labels" in within) and _holds_boxes(file))
+                or (suffix in ANNOTATIONS and aside)
+                or (suffix == ".txt" and (file.stem in pictured or aside) and _holds_boxes(file))
                 or ANNOTATION_NAME.fullmatch(file.name)
             )
-            mask = (masks and file.resolve() in masks) or _is_mask(file, within)
+            named = aside or MASK_NAME.search(file.stem) or (file.stem in photos and suffix == ".png")
+            mask = within & GROUND_TRUTH or (masks and file.resolve() in masks) or (named and is_mask(file))
             result = file in lists or DRAWN_NAME.fullmatch(file.name)
             if annotation or mask or result or suffix in others or _is_document(file):
                 passed_over.append(file)
             else:
                 yield file
+
+
+def not_used(files: list[Path], reason: str) -> list[str]:
+    count = f"{len(files)} file{'s' * (len(files) > 1)}"
+    return [f"Not used: {count} {reason} ({some(file.name for file in files)})."] if files else []
 
 
 def _masks_listed(file: Path) -> list[Path] | None:
@@ -62,29 +72,20 @@ def _masks_listed(file: Path) -> list[Path] | None:
         return None
     except InputError:  # a table, though a faulty one
         return []
-    if table and file.name.lower() not in LABEL_TABLES and all(map(_is_number, table.columns["path"])):
-        return None  # a recording with a channel of that name
     return [mask.resolve() for mask in table.files("mask")] if table else None
-
-
-def _is_number(cell: str) -> bool:
-    return bool(re.fullmatch(r"[-+\d.,eE]*|nan", cell, re.IGNORECASE))
 
 
 def _holds_boxes(file: Path) -> bool:
     with suppress(OSError), file.open("rb") as text:
-        return all(BOX.fullmatch(line.strip()) for line in text if line.strip())
+        lines = list(filter(None, (line.strip(b" \t\r\n\xef\xbb\xbf") for line in text.readlines(100_000))))
+        in_pixels = len(lines) <= MOST_PIXEL_BOXES and all(map(PIXEL_BOX.fullmatch, lines))
+        return in_pixels or all(map(BOX.fullmatch, lines))
     return False
 
 
-def _is_mask(file: Path, within: set[str]) -> bool:
-    if within & GROUND_TRUTH:
-        return True
-    if not (within & MASK_FOLDERS or MASK_NAME.fullmatch(file.stem)):
-        return False
-    # The name is not enough: `mask` is also a kind of defect on circuit boards.
-    frame = _sample(file, "image") if file.suffix.lower() in pictures.SUFFIXES | {".npy"} else None
-    if frame is None:
+def is_mask(file: Path) -> bool:
+    """By its pixels. A name is not enough, since `mask` is also a kind of defect on circuit boards."""
+    if file.suffix.lower() not in pictures.SUFFIXES | {".npy"} or not (frame := _sample(file, "image")):
         return False
     return len(np.unique(frame.values)) <= MASK_LEVELS or bool((frame.values == 0).mean() > 0.5)
 

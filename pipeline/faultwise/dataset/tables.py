@@ -4,14 +4,14 @@ import csv
 import io
 import os
 import re
-import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from itertools import islice
 from pathlib import Path
 
+from faultwise.dataset.names import SERVED, Finder
+from faultwise.dataset.names import fold as fold  # noqa: PLC0414
 from faultwise.errors import InputError, UnusableSample, reading
 from faultwise.files import decode
 from faultwise.formats.containers import read_workbook
@@ -21,6 +21,12 @@ SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx"}
 SEPARATORS = ",;\t|"
 TITLE_ROWS = 50  # how far down the header may stand
 FILE_NAME = re.compile(r".+\.[A-Za-z]\w{0,4}")
+# What tools call the two columns. The first that a table has is the one.
+PATH_TITLES = ("path", "filepath", "imagepath", "imgpath", "filename", "imagename", "imagefile", "image", "img")
+PATH_TITLES += ("file", "imageid", "id")
+LABEL_TITLES = ("label", "choice", "class", "category")
+LOCATION = re.compile(r"[a-z]:[\\/].*|[\\/].+[\\/].*")
+NUMBER_OR_TIME = re.compile(r"[-+\d.,:/ etz]*|nan", re.IGNORECASE)
 PROTECTED = re.compile(r"^'(?=\s*[=+\-@])")  # the mark that keeps a spreadsheet from running a name
 # The columns of a predictions table, besides path and those of the classes.
 SCORES = {"uncertainty", "disagreement", "novelty", "model_id"}
@@ -36,6 +42,7 @@ class Table:
     path: Path
     places: list[str]  # where each row stands in the file, for messages
     columns: dict[str, list[str]]
+    path_title: str = "path"  # what the file calls that column
 
     def column(self, name: str, setting: str) -> list[str]:
         """A column that must exist and have no empty cell."""
@@ -57,7 +64,7 @@ class Table:
 
     def files(self, column: str = "path") -> list[Path]:
         """The files that a column names. Only `path` must be there, and filled."""
-        folder = cache(_entries)
+        finder = Finder()
         cells = self.column("path", "") if column == "path" else filter(None, self.columns.get(column, ()))
         # Predictions name files as the command was given them: from the working folder, or a table's.
         usual = (
@@ -74,13 +81,14 @@ class Table:
             )
             paths = [root / one for root in roots for one in (PROTECTED.sub("", name), name)]
             path = next(filter(_exists, paths), None)
-            if path is None:
-                # Windows and macOS ignore letter case, so tables typed there need not match it.
-                path = Path()
-                for part in paths[0].parts:
-                    path = path / part if part == ".." else folder(path).get(fold(part), path / part)
-            files.append(path)
-        return files
+            files.append(path or finder.respelled(paths[0]))
+        if column != "path" or self.is_predictions or any(map(_exists, files)):
+            return files
+        # Only if none is in its place, or a namesake could stand in for a file that is missing.
+        names = self.columns["path"]
+        searched = any(SERVED.match(name) or not re.search(r"[\\/]", name) for name in names)
+        found = finder.below(self.path, names) if searched else files
+        return [one or file for one, file in zip(found, files, strict=True)]
 
     @property
     def is_predictions(self) -> bool:
@@ -105,11 +113,6 @@ def is_reserved(column: str) -> bool:
 def _as_written(column: str) -> str:
     """A header as faultwise writes it, though someone has tidied it to `P Fault`."""
     return re.sub("[ -]", "_", fold(column))
-
-
-def fold(text: str) -> str:
-    """The form in which names are compared: case, spacing, a closing stop and the coding of accents aside."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
 
 
 def read_sheets(path: Path) -> dict[str, Table | None]:
@@ -137,18 +140,40 @@ def joined(sheets: list[Table]) -> Table:
     """One table of all rows. A column that a sheet lacks is empty there."""
     names = {name: None for sheet in sheets for name in sheet.columns}
     columns = {name: [cell for sheet in sheets for cell in sheet.column_or_blank(name)] for name in names}
-    return Table(sheets[0].path, [place for sheet in sheets for place in sheet.places], columns)
+    return Table(sheets[0].path, [place for sheet in sheets for place in sheet.places], columns, sheets[0].path_title)
 
 
 def _table(path: Path, sheet: str, text: str) -> Table | None:
-    line = next((line for line in text[:100_000].splitlines()[:TITLE_ROWS] if _may_be_header(line)), "")
-    for separator in sorted(SEPARATORS, key=line.count, reverse=True) if line else ():
-        records = _records(path, text, separator)
-        for _, _, cells in islice(records, TITLE_ROWS):
-            header = [fold(cell) for cell in cells]
-            if "path" in header:
-                return _collect(path, sheet, header, records, separator)
+    lines = text[:100_000].splitlines()
+    for number, line in enumerate(lines[:TITLE_ROWS], 1):
+        for separator in sorted(SEPARATORS, key=line.count, reverse=True):
+            if title := _path_title(path, line, lines[number:], separator):
+                records = _records(path, text, separator)
+                for _, _, cells in islice(records, number):
+                    header = [fold(cell) for cell in cells]
+                    if title in header and not any(map(LOCATION.fullmatch, header)):
+                        return _collect(path, sheet, header, title, records, separator)
     return None
+
+
+def _path_title(path: Path, line: str, below: list[str], separator: str) -> str | None:
+    """The column that names files, if this line is a header and not a setting or a channel of a recording."""
+    header = [fold(cell).strip('"') for cell in line.split(separator)]
+    titles = {re.sub("[-_ ]", "", cell): cell for cell in header}
+    title = next((titles[name] for name in PATH_TITLES if name in titles), None)
+    if title is None or any(map(LOCATION.fullmatch, header)) or (title == "id" and len(header) > 2):
+        return None
+    rows = (next(csv.reader([row.replace("\0", "")], delimiter=separator), []) for row in below[:1000])
+    cells = [cell for row in rows for cell in map(str.strip, row[header.index(title) :][:1]) if cell]
+    labelled = bool(set(LABEL_TITLES) & set(header))
+    if 2 * sum(bool(NUMBER_OR_TIME.fullmatch(cell)) for cell in cells) > len(cells):
+        ids = all(map(str.isdigit, cells)) and len(set(cells)) == len(cells)
+        there = os.path.isfile(path.parent / cells[0])  # noqa: PTH113
+        return title if there or (labelled and (ids or title == "path")) else None
+    named = 2 * sum(bool(FILE_NAME.fullmatch(cell)) for cell in cells) > len(cells)
+    # A log may say in each row which file it came from.
+    repeated = len(set(cells)) * 10 < len(cells) and not any(name.startswith("start") for name in header)
+    return title if title == "path" or ((labelled or named) and not repeated) else None
 
 
 def _records(path: Path, text: str, separator: str) -> Iterator[Record]:
@@ -178,25 +203,24 @@ def _texts(path: Path) -> dict[str, str]:
         with path.open("rb") as file:
             # A recording is told from a table by its start, without decoding all of it.
             start = file.read(100_000)
-            named = b"path" in start.lower().replace(b"\0", b"")
+            named = re.search(rb"path|file|image|img|\bid\b", start.lower().replace(b"\0", b""))
             return {"": decode(start + file.read(MAX_TEXT_BYTES))} if named else {}
 
 
-def _may_be_header(line: str) -> bool:
-    return any(fold(cell).strip('"') == "path" for mark in SEPARATORS for cell in line.split(mark))
-
-
-def _collect(path: Path, sheet: str, header: list[str], records: Iterator[Record], separator: str) -> Table:
+def _collect(
+    path: Path, sheet: str, titles: list[str], title: str, records: Iterator[Record], separator: str
+) -> Table:
+    header = ["path" if name == title else name for name in titles]
     names = [name for name in header if name]
     if repeated := {name for name in names if names.count(name) > 1}:
         raise InputError(f"{path} has two columns named `{repeated.pop()}`. Rename one.")
-    table = Table(path, [], {name: [] for name in names})
+    table = Table(path, [], {name: [] for name in names}, title)
     for number, lines, cells in records:
         place = f"sheet {sheet}, line {number}" if sheet else f"line {number}"
         if len(lines) > 1 and sum(_is_row(line, header, separator, path.parent) for line in lines) > 1:
             raise _open_quote(path, place)
         cells = [cell.strip(" \t\n\0\xa0") for cell in cells] + [""] * (len(header) - len(cells))
-        if not any(cells) or [fold(cell) for cell in cells] == header:
+        if not any(cells) or [fold(cell) for cell in cells] == titles:
             continue
         if any(cells[len(header) :]):
             raise InputError(
@@ -228,11 +252,3 @@ def _exists(path: Path) -> bool:
         return path.exists()
     except (OSError, ValueError):  # a name too long, which reading reports for that row
         return True
-
-
-def _entries(folder: Path) -> dict[str, Path]:
-    """A folder's entries by folded name, less those that differ only in case."""
-    entries: dict[str, list[Path]] = {}
-    for entry in folder.iterdir() if folder.is_dir() else ():
-        entries.setdefault(fold(entry.name), []).append(entry)
-    return {name: found[0] for name, found in entries.items() if len(found) == 1}
