@@ -281,8 +281,10 @@ def audit(
     return findings
 
 
-def audited(data: str | Path, test: str | Path | None, good: Any, config: ConfigSource, verbose: bool = True) -> dict[str, Any]:
-    """The audit's `findings`, and the `classes` of the training set with the count of usable parts in each."""
+def audited(
+    data: str | Path, test: str | Path | None, good: Any, config: ConfigSource, verbose: bool = True
+) -> dict[str, Any]:
+    """The audit's `findings`, and the `classes` of the training set with their counts of usable parts."""
     from faultwise.dataset.audit import findings
 
     settings, tracker = configure(config, _good(good)).data, Terminal() if verbose else Tracker()

@@ -135,7 +135,9 @@ class Model:
             inputs = inputs["path"]
         elif self._is_one(inputs):
             inputs = [inputs]
-        return cut_logs(list_inputs(inputs, str(self.reading.kind), passed_over), self.reading)
+        return cut_logs(
+            list_inputs(inputs, str(self.reading.kind), passed_over, self.reading.encoding), self.reading
+        )
 
     def read(self, part: Part) -> Sample:
         settings = self.reading

@@ -77,9 +77,9 @@ def test_class_folders_keep_any_name_and_any_suffix():
     names = ["desktop/a.png", "license/b.dat", "mask/c.png", "notes/notes.png", "thumbs/2031.03.04"]
     write(dict.fromkeys(names, FRAME) | {"notes/notes_mask.png": MASK})
     listing = list_labelled("d", Data())
-    assert [part.source for part in listing.parts] == [
-        Path("d", name) for name in names
-    ] and "notes_mask.png" in listing.notes[0]
+    assert [part.source for part in listing.parts] == [Path("d", name) for name in names]
+    assert listing.labels == [name.split("/")[0] for name in names]
+    assert listing.parts[3].mask.path == Path("d/notes/notes_mask.png")
 
 
 def test_predictions_name_their_files_again():
@@ -91,4 +91,5 @@ def test_predictions_name_their_files_again():
 @pytest.mark.parametrize("kind", ["image", "signal"])
 def test_the_simulated_example_gives_one_row_a_sample(kind):
     write_example(Path("d"), kind, 6, 0, Tracker())
-    assert listed(kind=kind) == [sorted(pd.read_csv("d/labels.csv").path), []]
+    table = pd.read_csv("d/labels.csv").reindex(columns=["path", "mask"])
+    assert listed(kind=kind) == [sorted(table.path), sorted(table["mask"].dropna())]

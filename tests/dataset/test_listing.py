@@ -48,7 +48,7 @@ def test_a_table_reads_the_same_however_it_was_saved(form):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("file,label\na.png,good\n", "no `path` column"),
+        ("part,label\na.png,good\n", "no `path` column"),
         ("path,class\na.png,good\n", "data.label_column"),
         ("path,label\na.png,good\nb.png,\n", "line 3: `label` is empty"),
         ("path,label,group\na.png,good,1\nb.png,bad,\n", "line 3: `group` is empty"),

@@ -20,7 +20,9 @@ from faultwise.formats.logs import Span
 from faultwise.formats.reading import SUFFIXES, read_log
 
 
-def list_inputs(inputs: Any, kind: str, passed_over: list[Path] | None = None) -> Iterator[Part]:
+def list_inputs(
+    inputs: Any, kind: str, passed_over: list[Path] | None = None, encoding: str | None = None
+) -> Iterator[Part]:
     """INPUT: files, folders, tables of paths and arrays.
 
     A folder's files that cannot be parts, and a workbook's sheets without paths, are added to `passed_over`.
@@ -32,9 +34,9 @@ def list_inputs(inputs: Any, kind: str, passed_over: list[Path] | None = None) -
         elif not given:  # which would otherwise name the working folder
             raise InputError("One of the inputs is an empty name.")
         elif Path(given).is_dir():
-            yield from _in_folder(Path(given), kind, passed_over)
+            yield from _in_folder(Path(given), kind, passed_over, encoding)
         else:
-            yield from _in_table(Path(given), passed_over) or [Part(str(given), Path(given))]
+            yield from _in_table(Path(given), passed_over, encoding) or [Part(str(given), Path(given))]
 
 
 def cut_logs(inputs: Iterable[Part], settings: Data) -> Iterator[Part]:
@@ -55,14 +57,14 @@ def _windows(path: Path, window: int, settings: Data) -> list[Span]:
     return [Span(path, start, start + window) for start in starts]
 
 
-def _in_folder(folder: Path, kind: str, passed_over: list[Path]) -> Iterator[Part]:
+def _in_folder(folder: Path, kind: str, passed_over: list[Path], encoding: str | None) -> Iterator[Part]:
     """The rows of its label table, if it has one, and then every other file that could be a part."""
     table = label_table(folder)
-    rows = _in_table(table, passed_over) if table else []
+    rows = _in_table(table, passed_over, encoding) if table else []
     yield from rows
     found, others = bool(rows), list[Path]()
     listed = files_of(rows) | ({table.resolve()} if table and rows else set())
-    for file in sift(folder, kind, others):
+    for file in sift(folder, kind, others, encoding=encoding):
         if not listed or file.resolve() not in listed:
             found = True
             yield Part(str(file), file)
@@ -74,11 +76,11 @@ def _in_folder(folder: Path, kind: str, passed_over: list[Path]) -> Iterator[Par
         )
 
 
-def _in_table(path: Path, passed_over: list[Path]) -> list[Part]:
+def _in_table(path: Path, passed_over: list[Path], encoding: str | None) -> list[Part]:
     sheets = {}
     if path.suffix.lower() in tables.SUFFIXES:
         with suppress(UnusableSample):  # then it is a sample, and gets an error row
-            sheets = tables.find_sheets(path)
+            sheets = tables.find_sheets(path, encoding)
     found = [table for table in sheets.values() if table and table.places]
     passed_over += [path / name for name, table in sheets.items() if found and not table]
     return [part for table in found for part in _carrying(table)]

@@ -50,11 +50,13 @@ def list_labelled(
     if not path.exists():
         raise InputError(f"{path} does not exist. Give a folder of class folders, or a label table.")
     if path.suffix.lower() in (".json", ".xml", ".yaml", ".yml"):
-        raise InputError(f"{path} is not a table. Give the folder that holds the images and their annotations.")
+        raise InputError(
+            f"{path} is not a table. Give the folder that holds the images and their annotations."
+        )
     notes: list[str] = []
     if path.is_dir():
         return Listing(str(path), from_folder(path, settings, notes), notes=notes)
-    sheets = tables.read_sheets(path)
+    sheets = tables.read_sheets(path, settings.encoding)
     if any(sheets.values()):
         return Listing(str(path), from_table(path, sheets, settings, notes), notes=notes)
     return Listing(str(path), *from_log(path, settings, notes), notes)

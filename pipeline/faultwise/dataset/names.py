@@ -43,11 +43,11 @@ class Finder:
             folders = folders + level
         # train.csv means train/, though test/ may hold the same names.
         own = [one for one in folders if bare(table.stem) in map(bare, one.relative_to(table.parent).parts)]
-        index = defaultdict(list)
+        index: dict[str, list[Path]] = defaultdict(list)
         for folder in own if own and split_of(table.stem) else folders:
             for key, entries in self._entries(folder).items():
                 index[key] += [entry for entry in entries if entry.is_file()]
-        alike = (next(filter(None, (index[key] for key in _spellings(name))), []) for name in names)
+        alike = (index[exact] or index[plain] for exact, plain in map(_spellings, names))
         return [files[0] if len(files) == 1 else None for files in alike]
 
 
@@ -58,11 +58,10 @@ def _searched(folder: Path) -> list[Path]:
         return []
 
 
-def _spellings(name: str) -> list[str]:
-    if not SERVED.match(name):
-        return [fold(name)]
-    name = fold(unquote(SERVED.sub("", name)).rpartition("/")[2])
-    return [name, UPLOADED.sub("", name)]
+def _spellings(name: str) -> tuple[str, str]:
+    """As written, and without an upload's prefix."""
+    name = fold(unquote(SERVED.sub("", name)).rpartition("/")[2] if SERVED.match(name) else name)
+    return name, UPLOADED.sub("", name)
 
 
 def _entries(folder: Path) -> dict[str, list[Path]]:

@@ -12,6 +12,7 @@ from faultwise.dataset import tables
 from faultwise.dataset.folders import GROUND_TRUTH, LABEL_TABLES, MASK_NAME, walk
 from faultwise.errors import InputError, UnusableSample, some
 from faultwise.formats import pictures
+from faultwise.formats.json_curves import is_curve
 from faultwise.formats.reading import SUFFIXES, Sample, read
 
 DOCUMENTS = {".pdf", ".doc", ".docx", ".odt", ".rtf", ".ppt", ".pptx", ".md", ".rst", ".html", ".htm"}
@@ -28,7 +29,9 @@ MOST_PIXEL_BOXES = 15  # more such lines may be a recording
 MASK_LEVELS = 16
 
 
-def sift(root: Path, kind: str | None, passed_over: list[Path], deep: bool = True) -> Iterator[Path]:
+def sift(
+    root: Path, kind: str | None, passed_over: list[Path], deep: bool = True, encoding: str | None = None
+) -> Iterator[Path]:
     """The files that could be parts. In doubt a file is one, so that reading it tells what is wrong."""
     masks: set[Path] = set()
     others = set().union(*SUFFIXES.values()) - SUFFIXES[kind] if kind else set()
@@ -36,20 +39,21 @@ def sift(root: Path, kind: str | None, passed_over: list[Path], deep: bool = Tru
         within = {name.lower() for name in folder.relative_to(root).parts}
         pictured = {file.stem for file in files if file.suffix.lower() in pictures.SUFFIXES}
         photos = {file.stem for file in files if file.suffix.lower() in (".jpg", ".jpeg")}
-        samples = pictured | {file.stem for file in files if file.suffix.lower() in SUFFIXES["signal"] - ANNOTATIONS}
+        recorded = {file.stem for file in files if file.suffix.lower() in SUFFIXES["signal"] - ANNOTATIONS}
         aside = any(map(MASK_NAME.search, within))
-        lists = {file: named for file in files if (named := _masks_listed(file)) is not None}
+        lists = {file: named for file in files if (named := _masks_listed(file, encoding)) is not None}
         masks.update(*lists.values())
         for file in files:
             suffix = file.suffix.lower()
+            described = kind == "image" or file.stem in recorded or (pictured and not kind)
             annotation = (
-                (suffix in ANNOTATIONS and (kind == "image" or pictured or file.stem in samples))
-                or (suffix in ANNOTATIONS and aside)
+                (suffix in ANNOTATIONS and described)
+                or (suffix in ANNOTATIONS and (pictured or aside) and not is_curve(file))
                 or (suffix == ".txt" and (file.stem in pictured or aside) and _holds_boxes(file))
                 or ANNOTATION_NAME.fullmatch(file.name)
             )
-            named = aside or MASK_NAME.search(file.stem) or (file.stem in photos and suffix == ".png")
-            mask = within & GROUND_TRUTH or (masks and file.resolve() in masks) or (named and is_mask(file))
+            suspect = aside or MASK_NAME.search(file.stem) or (file.stem in photos and suffix == ".png")
+            mask = within & GROUND_TRUTH or (masks and file.resolve() in masks) or (suspect and is_mask(file))
             result = file in lists or DRAWN_NAME.fullmatch(file.name)
             if annotation or mask or result or suffix in others or _is_document(file):
                 passed_over.append(file)
@@ -62,12 +66,12 @@ def not_used(files: list[Path], reason: str) -> list[str]:
     return [f"Not used: {count} {reason} ({some(file.name for file in files)})."] if files else []
 
 
-def _masks_listed(file: Path) -> list[Path] | None:
+def _masks_listed(file: Path, encoding: str | None) -> list[Path] | None:
     """For a label table or a table of predictions, the masks that it names. For any other file, None."""
     if file.suffix.lower() not in tables.SUFFIXES:
         return None
     try:
-        table = tables.find_table(file)
+        table = tables.find_table(file, encoding)
     except UnusableSample:
         return None
     except InputError:  # a table, though a faulty one

@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 from faultwise.dataset.names import SERVED, Finder
-from faultwise.dataset.names import fold as fold  # noqa: PLC0414
+from faultwise.dataset.names import fold as fold
 from faultwise.errors import InputError, UnusableSample, reading
 from faultwise.files import decode
 from faultwise.formats.containers import read_workbook
@@ -22,10 +22,11 @@ SEPARATORS = ",;\t|"
 TITLE_ROWS = 50  # how far down the header may stand
 FILE_NAME = re.compile(r".+\.[A-Za-z]\w{0,4}")
 # What tools call the two columns. The first that a table has is the one.
-PATH_TITLES = ("path", "filepath", "imagepath", "imgpath", "filename", "imagename", "imagefile", "image", "img")
-PATH_TITLES += ("file", "imageid", "id")
+PATH_TITLES = ["path", "filepath", "imagepath", "imgpath", "filename", "imagename", "imagefile"]
+PATH_TITLES += ["image", "img", "file", "imageid", "id"]
+MAY_NAME_FILES = r"path|file|image|img|\bid\b"
 LABEL_TITLES = ("label", "choice", "class", "category")
-LOCATION = re.compile(r"[a-z]:[\\/].*|[\\/].+[\\/].*")
+LOCATION = re.compile(r"([a-z]:[\\/]|/.+/|.*\\).*")  # the value of a setting, and no column's title
 NUMBER_OR_TIME = re.compile(r"[-+\d.,:/ etz]*|nan", re.IGNORECASE)
 PROTECTED = re.compile(r"^'(?=\s*[=+\-@])")  # the mark that keeps a spreadsheet from running a name
 # The columns of a predictions table, besides path and those of the classes.
@@ -115,24 +116,24 @@ def _as_written(column: str) -> str:
     return re.sub("[ -]", "_", fold(column))
 
 
-def read_sheets(path: Path) -> dict[str, Table | None]:
+def read_sheets(path: Path, encoding: str | None = None) -> dict[str, Table | None]:
     try:
-        return find_sheets(path)
+        return find_sheets(path, encoding)
     except UnusableSample as error:
         raise InputError(f"{path}: {error}.") from None
 
 
-def find_sheets(path: Path) -> dict[str, Table | None]:
+def find_sheets(path: Path, encoding: str | None = None) -> dict[str, Table | None]:
     """By sheet, the table under the first header with a `path` column. A text file has one nameless sheet."""
-    sheets = {sheet: _table(path, sheet, text) for sheet, text in _texts(path).items()}
+    sheets = {sheet: _table(path, sheet, text) for sheet, text in _texts(path, encoding).items()}
     found = [table for table in sheets.values() if table]
     if found and not any(table.places for table in found):
         raise InputError(f"{path} has a header but no rows.")
     return sheets
 
 
-def find_table(path: Path) -> Table | None:
-    found = [table for table in find_sheets(path).values() if table]
+def find_table(path: Path, encoding: str | None = None) -> Table | None:
+    found = [table for table in find_sheets(path, encoding).values() if table]
     return joined(found) if found else None
 
 
@@ -140,12 +141,16 @@ def joined(sheets: list[Table]) -> Table:
     """One table of all rows. A column that a sheet lacks is empty there."""
     names = {name: None for sheet in sheets for name in sheet.columns}
     columns = {name: [cell for sheet in sheets for cell in sheet.column_or_blank(name)] for name in names}
-    return Table(sheets[0].path, [place for sheet in sheets for place in sheet.places], columns, sheets[0].path_title)
+    return Table(
+        sheets[0].path, [place for sheet in sheets for place in sheet.places], columns, sheets[0].path_title
+    )
 
 
 def _table(path: Path, sheet: str, text: str) -> Table | None:
     lines = text[:100_000].splitlines()
     for number, line in enumerate(lines[:TITLE_ROWS], 1):
+        if not re.search(MAY_NAME_FILES, line.lower()):
+            continue
         for separator in sorted(SEPARATORS, key=line.count, reverse=True):
             if title := _path_title(path, line, lines[number:], separator):
                 records = _records(path, text, separator)
@@ -196,15 +201,15 @@ def _open_quote(path: Path, place: str) -> InputError:
     )
 
 
-def _texts(path: Path) -> dict[str, str]:
+def _texts(path: Path, encoding: str | None) -> dict[str, str]:
     with reading("a table"):
         if path.suffix.lower() == ".xlsx":
             return read_workbook(path)
         with path.open("rb") as file:
             # A recording is told from a table by its start, without decoding all of it.
             start = file.read(100_000)
-            named = re.search(rb"path|file|image|img|\bid\b", start.lower().replace(b"\0", b""))
-            return {"": decode(start + file.read(MAX_TEXT_BYTES))} if named else {}
+            named = re.search(MAY_NAME_FILES.encode(), start.lower().replace(b"\0", b""))
+            return {"": decode(start + file.read(MAX_TEXT_BYTES), encoding)} if named else {}
 
 
 def _collect(

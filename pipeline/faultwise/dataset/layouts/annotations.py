@@ -31,6 +31,7 @@ class Export:
     home: Path  # its top folder, above any train/ or images/
     images: list[Path]
     beside: list[Path]
+    encoding: str | None  # of lists of classes
 
     def with_suffix(self, *suffixes: str) -> list[Path]:
         return [file for file in self.beside if file.suffix.lower() in suffixes]
@@ -49,7 +50,7 @@ class Export:
         for image in self.images:
             for name in {image.stem.lower(), image.name.lower(), bare(image.stem)}:
                 namesakes[name].append((image, *self.place(image)))
-        pairs = {}
+        pairs: dict[Path, Path] = {}
         for file in files:
             split, folders = self.place(file)
             named = namesakes[file.stem.lower()] or namesakes[bare(file.stem)]
@@ -99,7 +100,10 @@ def labelled(
         blank, mixed = blank + (not marks), mixed + (len(counts) > 1)
     if not parts:
         raise InputError(f"{recognised}, but none of its images has a label.")
-    notes.append(f"{recognised}." + f" The {blank} images without annotations are taken to be good parts." * bool(blank))
+    notes.append(
+        f"{recognised}."
+        + f" The {blank} images without annotations are taken to be good parts." * bool(blank)
+    )
     if mixed:
         notes.append(f"{mixed} images show several kinds of fault. Each counts as its commonest.")
     if unjudged:

@@ -12,7 +12,9 @@ def classes_of(files: dict[Path, tuple[str, ...]], settings: Data) -> dict[Path,
     """The class of each file that lies in a class folder, given the folders above each."""
     good = good_names(settings.good)
     # A folder such as images/ says nothing, on any level.
-    above = {file: [name for name in names if bare(name) or _is_class(name, good)] for file, names in files.items()}
+    above = {
+        file: [name for name in names if bare(name) or _is_class(name, good)] for file, names in files.items()
+    }
     levels = [{fold(names[depth]) for names in above.values() if names[depth:]} for depth in range(8)]
     known = good | FAULT_NAMES
     if settings.good and any(fold(settings.good) in level for level in levels):

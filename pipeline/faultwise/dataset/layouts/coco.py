@@ -83,8 +83,8 @@ def _shapes(annotation: dict[str, Any], image: dict[str, Any]) -> tuple[Mask, ..
         return (Runs(lengths, height),)
     polygons = [polygon for polygon in drawn or () if polygon]
     if box and not polygons:
-        x, y, width, height = map(float, box)
-        polygons = [[x, y, x + width, y + height]]
+        x, y, across, down = map(float, box)
+        polygons = [[x, y, x + across, y + down]]
     return tuple(Outline.of(polygon, (image["width"], image["height"])) for polygon in polygons)
 
 

@@ -18,7 +18,10 @@ def read(table: Table, label_column: str) -> list[list[Mark] | None] | None:
     # An empty cell is an image with nothing to draw on it, or else a task that nobody has done.
     done = table.columns.get("annotation_id", table.places)
     with parsing(table.path, NAME):
-        return [_marks(cell) if cell else [] if drawn and one else None for cell, one in zip(cells, done, strict=True)]
+        return [
+            _marks(cell) if cell else [] if drawn and one else None
+            for cell, one in zip(cells, done, strict=True)
+        ]
 
 
 def _marks(cell: str) -> list[Mark]:

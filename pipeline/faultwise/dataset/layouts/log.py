@@ -69,5 +69,3 @@ def _text(column: np.ndarray | None) -> list[str] | None:
         ("" if np.isnan(cell) else f"{cell:.15g}") if isinstance(cell, float) else str(cell or "")
         for cell in column.tolist()
     ]
-
-

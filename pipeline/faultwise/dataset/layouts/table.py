@@ -21,9 +21,11 @@ from faultwise.formats.logs import Span
 from faultwise.formats.reading import SUFFIXES, Source, read_log
 
 
-def from_table(data: Path, sheets: dict[str, tables.Table | None], settings: Data, notes: list[str]) -> list[Part]:
+def from_table(
+    data: Path, sheets: dict[str, tables.Table | None], settings: Data, notes: list[str]
+) -> list[Part]:
     """`data` is the table, or the folder that it labels."""
-    table = _one_table(sheets, settings, notes)
+    table = _one_table(data, sheets, settings, notes)
     rows = table_parts(table)
     parts = _overlaps_joined(_labelled(table, rows, settings, notes), settings, notes)
     if data.is_dir() or table.path.name.lower() in LABEL_TABLES:
@@ -64,14 +66,20 @@ def files_of(parts: Iterable[Part]) -> set[Path]:
     return {path.resolve() for path in paths if isinstance(path, Path) and "\0" not in str(path)}
 
 
-def _one_table(sheets: dict[str, tables.Table | None], settings: Data, notes: list[str]) -> tables.Table:
+def _one_table(
+    data: Path, sheets: dict[str, tables.Table | None], settings: Data, notes: list[str]
+) -> tables.Table:
     """All sheets that hold paths and labels are one table."""
     found, column = {name: table for name, table in sheets.items() if table}, settings.label_column
     used = {
         name: table
         for name, table in found.items()
-        if table.places and tables.fold(label_column(table, settings)) in table.columns and not table.is_guessed(column)
+        if table.places
+        and tables.fold(label_column(table, settings)) in table.columns
+        and not table.is_guessed(column)
     }
+    if not found:
+        raise InputError(f"The label table in {data} has no `path` column. Give it the header path,label.")
     table = tables.joined(list((used or found).values()))
     if len(used) > 1:
         notes.append(f"The sheets {some(used)} of {table.path} are read as one table.")
@@ -93,10 +101,14 @@ def _labelled(table: tables.Table, parts: list[Part], settings: Data, notes: lis
         parts = [replace(part, group=group) for part, group in zip(parts, groups, strict=True)]
     for tool in (roboflow, label_studio):
         if (marks := tool.read(table, tables.fold(column))) is not None:
-            return labelled(list(zip(parts, marks, strict=True)), f"{table.path} is {tool.NAME}", settings, notes)
+            return labelled(
+                list(zip(parts, marks, strict=True)), f"{table.path} is {tool.NAME}", settings, notes
+            )
     labels = table.column(column, "data.label_column")
     if table.path_title != "path":
-        notes.append(f"{table.path}: `{table.path_title}` names the files, and `{column}` holds their classes.")
+        notes.append(
+            f"{table.path}: `{table.path_title}` names the files, and `{column}` holds their classes."
+        )
     return [replace(part, label=label) for part, label in zip(parts, labels, strict=True)]
 
 
@@ -121,8 +133,10 @@ def _unlisted(data: Path, parts: list[Part], settings: Data) -> list[Path]:
     listed = files_of(parts)
     masks = {part.mask.path.resolve() for part in parts if isinstance(part.mask, MaskFile)}
     folders = [data] if data.is_dir() else sorted(filter(os.path.isdir, {file.parent for file in listed}))
-    files = (file for folder in folders for file in sift(folder, settings.kind, [], deep=data.is_dir()))
+    files = (
+        file
+        for folder in folders
+        for file in sift(folder, settings.kind, [], data.is_dir(), settings.encoding)
+    )
     known = listed | masks
     return [file for file in files if file.resolve() not in known]
-
-

@@ -39,13 +39,17 @@ def _mark(cells: list[str], names: dict[int, str]) -> Mark:
 def _class_names(export: Export) -> dict[int, str]:
     for file in export.with_suffix(".yaml", ".yml"):
         with parsing(file, "YOLO's list of classes"):
-            content = yaml.load(decode(file.read_bytes()), yaml.BaseLoader)  # in which `no` stays text
+            content = yaml.load(
+                decode(file.read_bytes(), export.encoding), yaml.BaseLoader
+            )  # in which `no` stays text
             if isinstance(content, dict) and (names := content.get("names")):
                 listed = names.items() if isinstance(names, dict) else enumerate(names)
                 return {int(number): name.strip() for number, name in listed}
     for file in filter(_lists_classes, export.beside):
         with parsing(file, "YOLO's list of classes"):
-            return dict(enumerate(map(str.strip, decode(file.read_bytes()).strip().splitlines())))
+            return dict(
+                enumerate(map(str.strip, decode(file.read_bytes(), export.encoding).strip().splitlines()))
+            )
     return {}
 
 
