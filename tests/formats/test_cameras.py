@@ -1,4 +1,6 @@
+import random
 import struct
+import tracemalloc
 from pathlib import Path
 
 import cv2
@@ -9,7 +11,8 @@ from PIL import Image, ImageOps
 
 from faultwise.config.schema import Data
 from faultwise.errors import UnusableSample
-from faultwise.formats.reading import inspect_file, read
+from faultwise.formats.reading import inspect_file, read, read_any
+from faultwise.formats.sequence import FrameSequence
 
 IMAGE = Data(kind="image")
 RNG = np.random.default_rng(0)
@@ -159,3 +162,52 @@ def test_flir_files_that_are_cut_off_too_large_or_sequences():
     with pytest.raises(UnusableSample, match="sequence of 2"):
         read(sequence, IMAGE)
     assert read(sequence, Data(select="2")).values.min() == pytest.approx(25, abs=0.01)
+    lowest = [frame.values.min() for frame in read_any(sequence, IMAGE).frames()]
+    assert lowest == pytest.approx([20, 25], abs=0.01)
+
+
+def test_a_dji_camera_with_flirs_records_is_read():
+    exif = Image.Exif()
+    exif[0x010F] = "DJI"
+    records = b"FLIR\0\1\0\0" + fff(counts(CELSIUS), "<", "<")
+    extra = b"\xff\xe3\0\4ab\xff\xe1" + struct.pack(">H", len(records) + 2) + records
+    Image.new("RGB", (32, 24)).save("a.jpg", exif=exif, extra=extra)
+    np.testing.assert_allclose(read(Path("a.jpg"), IMAGE).values[..., 0], CELSIUS, atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("name", "maker"), [("a.csq", "CSQ"), ("a.IS2", "Fluke"), ("a.bmt", "Testo"), ("a.irb", "InfraTec")]
+)
+@pytest.mark.parametrize("kind", ["image", None])
+def test_a_closed_format_is_refused_by_name(name, maker, kind):
+    Image.new("RGB", (32, 24)).save(name, "BMP")  # as Testo's files start
+    with pytest.raises(UnusableSample, match=f"{maker}.*Export them as TIFF or CSV"):
+        read(Path(name), Data(kind=kind))
+
+
+@pytest.mark.parametrize("form", ["fff", "png", "seq", "jpg", "csv"])
+def test_a_damaged_file_gives_frames_or_one_clear_error(form):
+    rng, raw = random.Random(0), counts(CELSIUS)[:8, :8]
+    whole = fff(raw, png=np.copy if form == "png" else None) * (2 if form == "seq" else 1)
+    if form == "csv":
+        matrix = "".join(",".join(map(str, row)) + "\n" for row in raw)
+        whole = f"Unit: 0.01 K\nHeight=8\nFrame rate: 9\nFrame 1\n{matrix}\nFrame 2\n{matrix}".encode()
+    pieces = [b"\0", b"\xff", b"\x7f\xff\xff\xff", bytes(4), b"FFF\0", b"\n", b",", b"9" * 40, "°F²".encode()]
+    outcomes = set()
+    tracemalloc.start()
+    for _ in range(150):
+        damaged = bytearray(whole)
+        for _ in range(rng.randint(1, 4)):
+            at, piece = rng.randrange(rng.choice([260, len(whole)])), rng.choice(pieces)
+            damaged[at : at + rng.choice([len(piece)] * 8 + [0, 9999])] = piece
+        try:
+            sample = read_any(saved(bytes(damaged), f"a.{form}"), IMAGE)
+            frames = sample.frames() if isinstance(sample, FrameSequence) else [sample]
+            outcomes.add(all(np.isfinite(frame.values).all() for frame in frames))
+        except UnusableSample as error:
+            assert "cannot be read as a" not in str(error), damaged
+            outcomes.add("refused")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert outcomes == {True, "refused"}
+    assert peak < 2**26

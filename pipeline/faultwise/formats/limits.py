@@ -6,6 +6,7 @@ from faultwise.errors import UnusableSample
 
 MAX_VALUES = 50_000_000  # pixels of an image, or channels × samples of a recording
 MAX_CHANNELS = 512
+MAX_FRAMES = 100_000  # in one file. The other limits hold for each of them.
 MAX_TEXT_BYTES = 2**29
 MIN_SIDE, MIN_SAMPLES = 4, 8
 LARGEST = 1e30  # instruments write 9.9e37 for "no reading"
@@ -14,6 +15,16 @@ LARGEST = 1e30  # instruments write 9.9e37 for "no reading"
 def check_values(count: int) -> None:
     if count > MAX_VALUES:
         raise UnusableSample(f"{count:,} values, and the limit is {MAX_VALUES:,}")
+
+
+def check_frames(count: int) -> None:
+    if count > MAX_FRAMES:
+        raise UnusableSample(f"more than the limit of {MAX_FRAMES:,} frames. Split the file")
+
+
+def check_text(size: int) -> None:
+    if size > MAX_TEXT_BYTES:
+        raise UnusableSample(f"{size >> 20} MB of text, and the limit is {MAX_TEXT_BYTES >> 20} MB")
 
 
 def check_shape(shape: tuple[int, ...], most_values: int = MAX_VALUES) -> None:

@@ -1,12 +1,13 @@
 """One way in for every sample, in training and in prediction."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from io import BytesIO
 from pathlib import Path
 from threading import Lock
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -17,15 +18,17 @@ from faultwise.formats import audio, containers, frame, pictures, signal_files
 from faultwise.formats.clocks import with_one_clock
 from faultwise.formats.delimited import Block, read_block
 from faultwise.formats.frame import Frame
-from faultwise.formats.limits import MAX_TEXT_BYTES, MAX_VALUES, MIN_SAMPLES, check_shape
+from faultwise.formats.limits import MAX_VALUES, MIN_SAMPLES, MIN_SIDE, check_shape, check_text
 from faultwise.formats.logs import Log, Span
+from faultwise.formats.matrices import Export
 from faultwise.formats.recording import Recording, to_recording
+from faultwise.formats.sequence import FrameSequence, frame_or_sequence
 from faultwise.formats.sheet import Sheet, from_array, from_block, from_table
 
 Source = Path | Span | np.ndarray  # or a pandas DataFrame or Series
 Sample = Frame | Recording
-Content = Frame | Sheet | Block | np.ndarray  # the last two can be either kind
-TEXT = {".csv", ".txt", ".tsv", ".lvm"}
+Content = Frame | FrameSequence | Sheet | Block | np.ndarray  # the last two can be either kind
+TEXT = {".csv", ".txt", ".tsv", ".lvm", ".asc", ".dat"}
 EITHER = TEXT | {".npy", ".xlsx", *containers.READERS}
 SUFFIXES = {"image": pictures.SUFFIXES | EITHER, "signal": audio.SUFFIXES | EITHER}
 _LOG_LOCK = Lock()  # or every thread that asks for a span would parse the whole log
@@ -33,8 +36,19 @@ _LOG_LOCK = Lock()  # or every thread that asks for a span would parse the whole
 
 def read(source: Source, settings: Data, most_values: int = MAX_VALUES) -> Sample:
     """A frame of over `most_values` pixels is refused, before it is decoded if its file declares a size."""
+    sample = read_any(source, settings, most_values)
+    if isinstance(sample, FrameSequence):
+        raise UnusableSample(
+            f"a sequence of {len(sample)} pages. Choose one with --set data.select=NUMBER, or split it"
+        )
+    return sample
+
+
+def read_any(source: Source, settings: Data, most_values: int = MAX_VALUES) -> Sample | FrameSequence:
+    """As `read`, and a file of several frames too. An array in memory is never a sequence."""
     with reading("a sample"):
-        return as_stored(source, settings, most_values).repaired()
+        sample = _unrepaired(source, settings, most_values)
+        return sample if isinstance(sample, FrameSequence) else sample.repaired()
 
 
 def read_log(path: Path, settings: Data) -> Log:
@@ -47,20 +61,28 @@ def read_log(path: Path, settings: Data) -> Log:
 def _log(path: Path, changed: int, settings_json: str) -> Log:
     settings = Data.model_validate_json(settings_json)
     content = _content(path, settings)
-    if isinstance(content, Frame):
+    if isinstance(content, Frame | FrameSequence):
         raise UnusableSample("an image, not a log")
     return Log.of(_sheet(content), settings.rate_hz)
 
 
-def as_stored(source: Source, settings: Data, most_values: int = MAX_VALUES) -> Sample:
+def as_stored(source: Source, settings: Data) -> Sample:
+    """Without repairs. Of a sequence, the first frame."""
+    sample = _unrepaired(source, settings)
+    return sample.load(0) if isinstance(sample, FrameSequence) else sample
+
+
+def _unrepaired(source: Source, settings: Data, most_values: int = MAX_VALUES) -> Sample | FrameSequence:
     content = _content(source, settings, MAX_VALUES if settings.kind == "signal" else most_values)
     if (settings.kind or _kind_of(content)) == "image":
         if isinstance(content, Sheet):
             raise UnusableSample("a recording, not an image")
-        if isinstance(content, Frame):
-            return content
-        return frame.to_frame(_numbers(_matrix(content), most_values), settings)
-    if isinstance(content, Frame):
+        if isinstance(content, Block):  # only now is it known that its header is a camera's
+            return _unrepaired(source, settings.model_copy(update={"kind": "image"}), most_values)
+        if isinstance(content, np.ndarray):
+            return frame.to_frame(_numbers(content, most_values), settings)
+        return content
+    if isinstance(content, Frame | FrameSequence):
         raise UnusableSample("an image, not a recording")
     if settings.region:
         raise UnusableSample("a recording, and data.region is only for images. Remove that setting")
@@ -89,7 +111,7 @@ def infer_kind(sources: Sequence[Source], settings: Data) -> Kind:
 def inspect_file(path: Path, settings: Data) -> dict[str, Any]:
     try:
         with reading("a sample"):
-            return as_stored(path, settings).facts()
+            return _unrepaired(path, settings).facts()
     except UnusableSample as error:
         raise InputError(f"{path}: {error}.") from None
 
@@ -108,16 +130,47 @@ def _content(source: Source, settings: Data, most_values: int = MAX_VALUES) -> C
         if not size:
             raise UnusableSample("the file is empty")
         if suffix == ".npy":
-            return _numbers(np.load(source, mmap_mode="r", allow_pickle=False), most_values)
+            return _npy(source, settings, most_values)
         if (content := signal_files.read_binary(source, settings, most_values)) is not None:
             return content
         if suffix == ".xlsx":
-            return _workbook(source, settings)
-        if suffix in pictures.SUFFIXES or (suffix not in TEXT and settings.kind == "image"):
+            text, block = _workbook(source, settings)
+            in_utf8 = settings.model_copy(update={"encoding": None})
+            return _frames(lambda: BytesIO(text.encode()), in_utf8, most_values) or block
+        if pictures.is_picture(source):
             return pictures.read_picture(source, settings, most_values)
-        if size > MAX_TEXT_BYTES:
-            raise UnusableSample(f"{size >> 20} MB of text, and the limit is {MAX_TEXT_BYTES >> 20} MB")
+        if frames := _frames(lambda: source.open("rb"), settings, most_values):
+            return frames
+        check_text(size)
         return signal_files.read_text(decode(source.read_bytes(), settings.encoding), settings)
+
+
+def _npy(path: Path, settings: Data, most_values: int) -> Content:
+    def mapped() -> np.ndarray:
+        return np.load(path, mmap_mode="r", allow_pickle=False)
+
+    def load(index: int) -> Frame:
+        return frame.to_frame(_numbers(mapped()[index], most_values), settings)
+
+    array = mapped()
+    # Up to four values on the last of three axes are the colours of one image.
+    stack = array.shape[3:] in ((1,), (3,), (4,)) or (array.ndim == 3 and array.shape[2] > 4)
+    wanted = settings.kind == "image" if settings.kind else stack and len(array) > 1
+    if stack and wanted and array.shape[1] >= MIN_SIDE:
+        return frame_or_sequence(len(array), load, settings)
+    return _numbers(array, most_values)
+
+
+def _frames(opened: Callable[[], BinaryIO], settings: Data, most_values: int) -> Frame | FrameSequence | None:
+    """None for text that is a recording, or whose one table could be."""
+    if settings.kind == "signal":
+        return None
+    export = Export.of(opened)
+    several = False
+    if not settings.kind and len(export) > 1:
+        with suppress(UnusableSample):
+            several = _guess(export.block(0, settings), in_memory=False) != "signal"
+    return export.read(settings, most_values) if settings.kind or several else None
 
 
 def _is_table(source: Any, settings: Data) -> bool:
@@ -127,7 +180,7 @@ def _is_table(source: Any, settings: Data) -> bool:
     return settings.kind == "signal" or any(axis.dtype.kind not in "iu" for axis in source.axes)
 
 
-def _workbook(path: Path, settings: Data) -> Block:
+def _workbook(path: Path, settings: Data) -> tuple[str, Block]:
     sheets, blocks, problem = containers.read_workbook(path), {}, UnusableSample("the workbook is empty")
     for name in containers.matching(list(sheets), settings.select) or sheets:
         try:
@@ -142,7 +195,8 @@ def _workbook(path: Path, settings: Data) -> Block:
         )
     if not blocks:
         raise problem
-    return blocks.popitem()[1]
+    name, block = blocks.popitem()
+    return sheets[name], block
 
 
 def _numbers(array: np.ndarray, most_values: int) -> np.ndarray:
@@ -169,8 +223,8 @@ def _kind_of(content: Content) -> Kind:
 
 
 def _guess(content: Content, in_memory: bool) -> Kind | None:
-    if isinstance(content, Frame | Sheet):
-        return "image" if isinstance(content, Frame) else "signal"
+    if isinstance(content, Frame | FrameSequence | Sheet):
+        return "signal" if isinstance(content, Sheet) else "image"
     if isinstance(content, Block):
         sheet = from_block(content)
         if sheet.rate_hz or len({name.strip("0123456789 ") for name in sheet.names or ()}) > 3:

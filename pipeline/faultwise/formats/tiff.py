@@ -5,10 +5,11 @@ import math
 from typing import Any
 
 import numpy as np
-from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile
+from tifffile import EXTRASAMPLE, PHOTOMETRIC, TiffFile, TiffPage
 
 from faultwise.errors import UnusableSample
-from faultwise.formats.limits import check_shape, check_values
+from faultwise.formats.limits import check_frames, check_shape, check_values
+from faultwise.formats.timebase import SECONDS
 
 GREY = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE)
 PRINT_COLOURS = (PHOTOMETRIC.SEPARATED, PHOTOMETRIC.YCBCR, PHOTOMETRIC.CIELAB)
@@ -19,6 +20,7 @@ logging.getLogger("tifffile").setLevel(logging.CRITICAL)
 
 def full_pages(file: TiffFile) -> list[Any]:
     """Without thumbnails and masks."""
+    check_frames(len(file.pages))
     pages = [page.aspage() for page in file.pages]
     if not pages:
         raise UnusableSample("the TIFF is cut off")
@@ -28,6 +30,19 @@ def full_pages(file: TiffFile) -> list[Any]:
     return [
         page for page in pages if _size(page.imagelength, page.imagewidth) == largest and not page.is_mask
     ]
+
+
+def frame_rate(file: TiffFile) -> float | None:
+    """As ImageJ states it."""
+    stated = file.imagej_metadata or {}
+    interval = stated.get("finterval", 0) * SECONDS.get(stated.get("tunit", "s"), 1)
+    return float(f"{1 / interval if interval > 0 else stated.get('fps', 0):.7g}") or None
+
+
+def page_at(file: TiffFile, offset: int, index: int) -> Any:
+    """Without walking through all the pages before it."""
+    file.filehandle.seek(offset)
+    return TiffPage(file, index)
 
 
 def check(page: Any, most_values: int) -> None:

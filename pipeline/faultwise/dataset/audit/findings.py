@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from faultwise.dataset.audit.duplicates import copies, regroup, sets_of
+from faultwise.dataset.audit.false_colour import false_coloured
 from faultwise.dataset.audit.leaks import REASONS, find_leaks
 from faultwise.dataset.audit.overlaps import join_windows
 from faultwise.dataset.audit.shortcuts import find_shortcuts
@@ -49,10 +50,9 @@ def audit(samples: Samples) -> Samples:
         message += "" if samples.listing.groups else ", but a `group` column would be safer"
         findings.append(_of_sets("near-duplicates", message, near, samples))
     samples = replace(samples, groups=groups)
-    return replace(
-        samples,
-        findings=[*findings, *_mixed_units(samples), *_confined_classes(samples), *_shortcuts(samples)],
-    )
+    for check in (_false_colour, _mixed_units, _confined_classes, _shortcuts):
+        findings += check(samples)
+    return replace(samples, findings=findings)
 
 
 def overlap(samples: Samples, test: Listing, tracker: Tracker) -> list[Finding]:
@@ -109,6 +109,18 @@ def _of_leak(name: str, kind: str) -> Finding:
 def _of_sets(kind: str, message: str, sets: list[np.ndarray], samples: Samples) -> Finding:
     names = [samples.entries[row].name for rows in sets for row in rows]
     return Finding(kind, f"{len(names)} samples in {len(sets)} sets {message}: {some(names, 4)}.", names)
+
+
+def _false_colour(samples: Samples) -> Iterator[Finding]:
+    names, examined = false_coloured(samples)
+    if names:
+        yield Finding(
+            "false-colour",
+            f"{len(names)} of the {examined} colour images examined look like false-colour screenshots from "
+            f"a thermal camera: {some(names, 3)}. Their temperatures are lost, and if each has its own "
+            "scale, a colour means another temperature in each. Export radiometric JPEG, TIFF or CSV.",
+            names,
+        )
 
 
 def _mixed_units(samples: Samples) -> Iterator[Finding]:
