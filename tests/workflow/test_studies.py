@@ -136,8 +136,8 @@ def test_a_change_is_recommended_only_if_it_beats_the_luck_of_many_arms():
         return best and best.arm.name
 
     alone = {"study.removals": False, "study.arms": [{"name": "no dropout", "set": {"network.dropout": 0}}]}
-    assert recommended("no dropout", 0.01, **alone) == "no dropout"
-    assert recommended("no dropout", 0.01, **alone, **{"study.repeats": 10}) is None
-    assert recommended("no dropout", 0.01) is None
+    assert recommended("no dropout", 0.005, **alone) == "no dropout"
+    assert recommended("no dropout", 0.005, **alone, **{"study.repeats": 10}) is None
+    assert recommended("no dropout", 0.005) is None
     assert recommended("no dropout", 1e-4) == "no dropout"
     assert recommended("half of the defects", 1e-9) is None

@@ -57,7 +57,7 @@ def conclusions(rows: list[Row], trials: Trials) -> list[str]:
                 f"Collect more {half}: with half of them, AUROC falls by {-row['shipped_delta']:.3f}."
             )
         elif half and row["shipped_verdict"] in (HELPS, TOO_SMALL):
-            sentences.append(f"More {half} of the same kind will add little: half of them do as well.")
+            sentences.append(f"More {half} would add little to the AUROC: half of them do about as well.")
         elif half and row["shipped_verdict"] == UNDECIDED:
             sentences.append(f"There is not enough data to say whether more {half} would help.")
     if not trials.validation and any(row["shipped_verdict"] == UNDECIDED for row in rows):

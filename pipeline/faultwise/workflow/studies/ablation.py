@@ -52,7 +52,7 @@ def earned(rows: list[Row], recipes: list[Recipe]) -> Recipe | None:
     Only one is taken, since no two were tried together.
     """
     changes = {one.arm.name: one for one in recipes if one.arm.set and not one.arm.half}
-    looks = len(changes) * recipes[0].config.study.repeats
+    looks = 2 * len(changes) * recipes[0].config.study.repeats  # at two scores
     better = [row for row in rows if row["arm"] in changes and row["shipped_verdict"] == HELPS]
     clear = [row for row in better if row["shipped_p"] < RISK / looks]
     return changes[max(clear, key=lambda row: row["shipped_delta"])["arm"]] if clear else None

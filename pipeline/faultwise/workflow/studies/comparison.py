@@ -113,9 +113,11 @@ class Difference:
 
     @property
     def p(self) -> float:
-        """The steadier score decides, as long as AUROC moves the same way, and by more than a trace."""
-        agreed = self.auroc.value * np.sign(self.closeness.value) >= SLIGHT
-        return self.closeness.p if agreed else 1.0
+        """Of either score. The smoother one must move as AUROC does, and is held to half the risk."""
+        if abs(self.auroc.value) < SLIGHT:
+            return 1.0
+        agreed = self.auroc.value * self.closeness.value > 0
+        return min(self.auroc.p, 2 * self.closeness.p if agreed else 1.0)
 
     def verdict(self, risk: float = RISK) -> str:
         """Of the arm's change."""
