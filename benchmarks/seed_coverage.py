@@ -35,8 +35,11 @@ def main() -> None:
     measured, rng = measure(trials, trials.full, given.seeds, Tracker()), np.random.default_rng(0)
 
     def of(answers: Answers, seeds: tuple[int, ...]) -> Answers:
-        by_seed = np.split(answers.evidence, given.seeds)
-        return replace(answers, evidence=np.concatenate([by_seed[seed] for seed in seeds]))
+        evidence, *reweighed = (
+            np.concatenate([np.split(one, given.seeds)[seed] for seed in seeds])
+            for one in (answers.evidence, *answers.reweighed)
+        )
+        return replace(answers, evidence=evidence, reweighed=tuple(reweighed))
 
     print(
         "| Scored | Seeds an arm | Pairs | Interval holds zero | Helps or hurts | Mean half-width |\n"

@@ -27,7 +27,9 @@ def test_intervals_between_seeds_cover_about_95_percent_and_not_all(seeds, toget
     rng = np.random.default_rng(0)
     found = [difference(*arms(rng, together=together, seeds=seeds), SCORING) for _ in range(300)]
     assert 0.92 <= np.mean([np.prod(one.auroc.interval) <= 0 for one in found]) <= 0.985
-    assert np.mean([one.verdict() in ("helps", "hurts") for one in found]) <= 0.1  # two scores risk up to 7.5%
+    assert (
+        np.mean([one.verdict() in ("helps", "hurts") for one in found]) <= 0.1
+    )  # two scores risk up to 7.5%
 
 
 def test_each_verdict_is_reached():

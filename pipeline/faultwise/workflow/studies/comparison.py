@@ -74,6 +74,7 @@ class Answers:
     evidence: np.ndarray  # members × draws × parts × classes
     rule: str
     together: bool  # if not, each member is scored alone and the scores are averaged
+    reweighed: tuple[np.ndarray, ...] = ()  # the evidence under weights that were fitted without each fold
 
     def combined(self) -> list[np.ndarray]:
         sets = [np.concatenate(self.evidence)] if self.together else self.evidence
@@ -81,6 +82,9 @@ class Answers:
 
     def without(self, member: int) -> "Answers":
         return replace(self, evidence=np.delete(self.evidence, member, 0))
+
+    def alternatives(self) -> list["Answers"]:
+        return [replace(self, evidence=one) for one in self.reweighed]
 
     def auroc(self, scoring: Scoring) -> float:
         return float(np.mean([scoring.auroc(one) for one in self.combined()]))
@@ -137,11 +141,14 @@ class Difference:
 
 def difference(arm: Answers, full: Answers, scoring: Scoring) -> Difference:
     """Both come from the same seeds."""
-    closeness = _terms(arm, scoring.closeness).sum() - _terms(full, scoring.closeness).sum()
+
+    def closeness(answers: Answers) -> float:
+        return float(_terms(answers, scoring.closeness).sum())
+
     ours, theirs = arm.combined(), full.combined()
     return Difference(
-        _estimate(arm.auroc(scoring) - full.auroc(scoring), scoring.placements, arm, full, scoring),
-        _estimate(float(closeness), scoring.closeness, arm, full, scoring),
+        _estimate(lambda one: one.auroc(scoring), scoring.placements, arm, full, scoring),
+        _estimate(closeness, scoring.closeness, arm, full, scoring),
         len(ours) != len(theirs) or not np.allclose(ours, theirs, rtol=0, atol=1e-9),
         int(min(scoring.truth.sum(1).min(), (~scoring.truth).sum(1).min())),
     )
@@ -154,7 +161,9 @@ def _terms(answers: Answers, score: Score, rivals: np.ndarray | None = None) -> 
     return np.mean([score(one, one if rivals is None else rivals) for one in answers.combined()], 0)
 
 
-def _estimate(value: float, score: Score, arm: Answers, full: Answers, scoring: Scoring) -> Estimate:
+def _estimate(
+    total: Callable[[Answers], float], score: Score, arm: Answers, full: Answers, scoring: Scoring
+) -> Estimate:
     """The variance between groups of parts, plus what seeds add by moving all of a member's answers at once.
 
     A seed's noise on single parts already shows between the groups. Counted twice, it would make intervals
@@ -181,9 +190,15 @@ def _estimate(value: float, score: Score, arm: Answers, full: Answers, scoring: 
         seeding = sum((np.bincount(scoring.folds, one) ** 2).sum() for one in moves)
         counted, freedom = sum(between(scoring.groups, one) for one in moves), folds * (members - 1)
     added = max(0.0, seeding - counted)
-    if not (variance := sampling + added):
+    value = total(arm) - total(full)
+    # All members of a seed share its weights, so their luck needs a jackknife of its own, over the folds.
+    pairs = zip(arm.alternatives(), full.alternatives(), strict=True)
+    others = [total(ours) - total(theirs) for ours, theirs in pairs] or [value]
+    weighing = (len(others) - 1) * float(np.var(others))
+    if not (variance := sampling + added + weighing):
         return Estimate(value, 0.0, 1.0, 1.0)
     # Satterthwaite's. The seeds' part rests on few members, so it is in doubt even where it came out small.
     doubt = sampling**2 / max(1, groups - 1) + max(added, counted / 2) ** 2 / max(1, freedom)
+    doubt += weighing**2 / max(1, len(others) - 1)
     share = 1.0 if members == 1 else max(seeding, counted) / variance
     return Estimate(value, float(variance**0.5), max(1.0, float(variance**2 / doubt)), float(share))

@@ -1,7 +1,6 @@
 """What a recipe's trainings answer: the network alone, and the model as `train` would ship it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -32,11 +31,11 @@ def measure(trials: Trials, recipe: Recipe, seeds: int, tracker: Tracker) -> Mea
     others, ensemble = trials.others(recipe, tracker), recipe.config.ensemble
     alone = [_alone(outcome, trials) for outcome in outcomes]
     whole, facts = zip(*(_shipped(outcome, others, recipe, trials) for outcome in outcomes), strict=True)
-    network, shipped = (
-        Answers(np.concatenate(each), ensemble.combine, ensemble.members > 1) for each in (alone, whole)
-    )
+    evidence, *reweighed = np.concatenate(whole, 1)
+    network = Answers(np.concatenate(alone), ensemble.combine, ensemble.members > 1)
+    shipped = replace(network, evidence=evidence, reweighed=tuple(reweighed))
     judged, labels = shipped if recipe.only_drops else network, trials.scoring.labels
-    right = np.mean([evidence.argmax(1) == labels for evidence in judged.combined()], axis=0)
+    right = np.mean([one.argmax(1) == labels for one in judged.combined()], axis=0)
     figures = {"balanced_accuracy": float(balancing_weights(labels) @ right)}
     for each in (facts, [outcome.facts for outcome in outcomes]):
         figures |= {key: float(np.mean([one[key] for one in each])) for key in each[0]}
@@ -49,30 +48,30 @@ def _alone(outcome: Outcome, trials: Trials) -> np.ndarray:
 
 
 def _shipped(outcome: Outcome, others: Others, recipe: Recipe, trials: Trials) -> tuple[np.ndarray, dict]:
-    """Evidence as members × draws × parts × classes, and the shares that pass at the limit on escapes."""
+    """Evidence as weighed on all folds and then without each, and the shares that pass at the limit."""
     draws, _, classes = outcome.logits.shape
     network = Fitted(Network(LOGITS, [len(trials.folds), draws, classes]), outcome.logits.mean(0))
-    fitted = [*others.fitted, network]
-    calibration = calibrate(fitted, configured(others.prepared, recipe.config), others.folds)
-
-    def evidence(beside: Sequence[np.ndarray], own: np.ndarray) -> np.ndarray:
-        return calibration.evidence(np.stack(np.broadcast_arrays(*beside, own)))
-
-    held = evidence([one.held_out for one in others.fitted], outcome.logits)
-    scored = (
-        evidence(list(others.validation[:, :, None]), outcome.validation) if trials.validation else held[None]
-    )
+    fitted, prepared = [*others.fitted, network], configured(others.prepared, recipe.config)
+    calibrations = [calibrate(fitted, prepared, others.folds)]
+    for number in range(len(others.folds)):
+        rest = [replace(one, held_out=one.held_out[trials.held.folds != number]) for one in fitted]
+        calibrations.append(calibrate(rest, prepared, others.folds[:number] + others.folds[number + 1 :]))
+    logits = np.stack(np.broadcast_arrays(*(one.held_out for one in others.fitted), outcome.logits[None]))
+    held = calibrations[0].evidence(logits)[0]
+    if trials.validation:
+        logits = np.stack(np.broadcast_arrays(*others.validation[:, :, None], outcome.validation))
+    each = np.array([calibration.evidence(logits) for calibration in calibrations])
     if not trials.held.has_good:
-        return scored, {}
+        return each, {}
     # As defaults, the limits give way to what the parts can support, and refuse nothing.
     limits = Decision.model_construct(set(), **recipe.config.decision.model_dump())
     policy = Policy.fit(held.mean(0), trials.held.labels, trials.held.groups, True, limits)
-    models = [np.concatenate(scored)] if recipe.config.ensemble.members > 1 else scored
+    models = [np.concatenate(each[0])] if recipe.config.ensemble.members > 1 else each[0]
     passed, good = (
         np.mean([policy.decide(one).decision == "pass" for one in models], 0),
         trials.scoring.labels == 0,
     )
-    return scored, {
+    return each, {
         "good_passed": passed[good].mean(),
         "defects_passed": passed[~good].mean(),
         "escape_limit": policy.limits["max_escape_rate"].rate,
