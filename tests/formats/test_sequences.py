@@ -27,6 +27,7 @@ LAYOUTS = {  # the header, and frame n
         "File:,a.seq\n\n",
         lambda n, f: rows(f, lambda r: "," if r else f"Frame {n},"),
     ),
+    "word in the first row": ("", lambda n, f: rows(f, lambda r: "," if r else "Shot,")),
     "label in every row": ("", lambda n, f: rows(f, lambda r: f"Frame {n},")),
     "number in the first row": ("", lambda n, f: rows(f, lambda r: "," if r else f"10:00:0{n},")),
     "title": ("", lambda n, f: f"Frame {n}\nTime = 0.{n} s\n\n{rows(f)}"),
@@ -35,6 +36,7 @@ LAYOUTS = {  # the header, and frame n
     "column numbers": ("", lambda n, f: f",{COLUMNS}\n{rows(f, lambda r: f'{r + 1},')}"),
     "row numbers": ("", lambda n, f: rows(f, lambda r: f"{r},")),
     "frame column": ("frame,row," + "x," * 23 + "x\n", lambda n, f: rows(f, lambda r: f"{n},{r},")),
+    "frame column and column numbers": (f"Frame,{COLUMNS}\n", lambda n, f: rows(f, lambda r: f"{n},")),
     "stated height": ("ImageWidth=24\nImageHeight=16\n", lambda n, f: rows(f)),
 }
 

@@ -26,8 +26,9 @@ CELLS, FIRST_CELL = (
 )
 VALUE = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE)
 LABEL = re.compile(r"\W*(?!nan|inf)[^\W\d]", re.IGNORECASE)
+LONE_LABEL = re.compile(r"^[^\W\d][^\t;,|\r\n]*(?=(([\t;,|])[^\r\n]*)[\r\n]+\2)", re.MULTILINE)
 FRAME_WORD = re.compile(r"frame|image|bild", re.IGNORECASE)
-FRAME_COLUMN = re.compile(r'\W*frame[ _]?(no|nr|number|index|id)?"?[\t;,|] *"?[^\W\d]\w*"?[\t;,|]', re.I)
+FRAME_COLUMN = re.compile(r'\W*frame[ _]?(no|nr|number|index|id)?"?([\t;,|] *[^\s;,|]+){4}', re.IGNORECASE)
 HEIGHT = re.compile(r"(?:height|rows|zeilen|höhe)[\W_]*(\d{1,5})(?![\d.]|,\d| ?[cm]?m\b)", re.IGNORECASE)
 RATE = re.compile(
     r"(?:frame[ _]?rate|fps|bildrate|frequency|frequenz)[^\d\n]{0,12}(\d+(?:[.,]\d+)?)", re.IGNORECASE
@@ -67,7 +68,9 @@ class Export:
             return decode(self.mark + file.read(end - start).removeprefix(self.mark), settings.encoding)
 
     def block(self, index: int, settings: Data) -> Block:
-        block = read_block(self.text(index, settings), settings.decimal)
+        # With a word before it that the other rows lack, the first row would pass for a header.
+        text = LONE_LABEL.sub(lambda label: "" if _is_row(label[1]) else label[0], self.text(index, settings))
+        block = read_block(text, settings.decimal)
         return replace(block, columns=block.columns[1:]) if self.numbered else block
 
     def read(self, settings: Data, most_values: int) -> Frame | FrameSequence:
@@ -129,14 +132,14 @@ def _cuts(lines: Iterator[tuple[str, int]]) -> tuple[list[int], bool]:
         if len(labels) == TALLEST and not (height or any(follows[1 - TALLEST :])):  # a recording
             return [], False
     starts = _first_rows(np.array(follows), height)
-    return [ends[row - 1] for row in starts], numbered and bool(starts)
+    return [ends[row - 1] for row in starts], numbered and len(set(labels)) == 1
 
 
 def _starts_frame(label: str, above: list[str], numbered: bool) -> bool:
     """From a row's first cell, and those of the frame so far."""
     if len(above) < MIN_SIDE or label == above[-1] or label.lower() in MISSING:
         return False
-    if numbered:
+    if numbered and above[0] == above[-1]:
         return True
     if VALUE.fullmatch(label) and above[-1]:  # row numbers that start again
         return label in ("0", "1") and above == [str(int(label) + row) for row in range(len(above))]
