@@ -126,6 +126,7 @@ UNPLACED = {
     "roboflow": as_roboflow,
     "file": lambda: table("labels.csv", "File Name;Class", "{name}.png;{label}"),
     "ids": lambda: table("train.csv", "image_id,label", "{name},{label}", "train_images/{name}.png"),
+    "batches": lambda: table("x.csv", "file,label", "{name}.png,{label}", "lot-{name}/{name}.png"),
     "uploads": lambda: table("p.csv", "id,image,choice", "1,/data/upload/1/00ff00ff-{name}.png,{label}"),
     "titled": lambda: table("labels.csv", "Path,C:\\line 4\npath,label", "{name},{label}"),
     "deeper": lambda: each("export/line-{name}/{label}/{name}.png"),
@@ -200,6 +201,7 @@ def test_labels_that_are_not_understood_never_make_all_parts_good(name):
 def test_a_namesake_never_stands_in_for_a_missing_file():
     table("labels.csv", "path,label", "{name}.png,{label}")
     put("old/d.png")
+    put("d.png.bak", "old")
     Path("d/d.png").unlink()
     assert list_labelled("d", Data()).parts[3].source == Path("d/d.png")
 

@@ -9,11 +9,13 @@ from urllib.parse import unquote
 
 from faultwise.dataset.folders import MASK_NAME, bare, split_of, subfolders
 from faultwise.formats import pictures
+from faultwise.formats.reading import SUFFIXES
 
 # Label Studio names a file by its address on the server, and puts eight hex digits before an upload's name.
 SERVED = re.compile(r"(\w+://[^/]*)?/?data/(upload/|local-files/\?d=)")
 UPLOADED = re.compile(r"^[0-9a-f]{8}-")
 SEARCH_DEPTH = 2
+SAMPLE_SUFFIXES = SUFFIXES["image"] | SUFFIXES["signal"]
 
 
 def fold(text: str) -> str:
@@ -69,5 +71,6 @@ def _entries(folder: Path) -> dict[str, list[Path]]:
     names, images, others = (defaultdict[str, list[Path]](list) for _ in range(3))
     for entry in folder.iterdir() if folder.is_dir() else ():
         names[fold(entry.name)].append(entry)
-        (images if entry.suffix.lower() in pictures.SUFFIXES else others)[fold(entry.stem)].append(entry)
+        if Path(entry.stem).suffix.lower() not in SAMPLE_SUFFIXES:  # a.png.bak is not a.png
+            (images if entry.suffix.lower() in pictures.SUFFIXES else others)[fold(entry.stem)].append(entry)
     return {**others, **images, **names}

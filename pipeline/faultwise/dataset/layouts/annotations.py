@@ -100,10 +100,11 @@ def labelled(
         blank, mixed = blank + (not marks), mixed + (len(counts) > 1)
     if not parts:
         raise InputError(f"{recognised}, but none of its images has a label.")
-    notes.append(
-        f"{recognised}."
-        + f" The {blank} images without annotations are taken to be good parts." * bool(blank)
-    )
+    kinds = sorted({part.label for part in parts} - {good})
+    if "" in kinds:
+        raise InputError(f"{recognised}, but one of its classes has no name. Name it, and export again.")
+    unmarked = f" The {blank} images without annotations are taken to be good parts." * bool(blank)
+    notes.append(f"{recognised}. Faults: {some(kinds, 10) or 'none'}.{unmarked}")
     if mixed:
         notes.append(f"{mixed} images show several kinds of fault. Each counts as its commonest.")
     if unjudged:

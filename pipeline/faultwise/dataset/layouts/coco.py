@@ -62,7 +62,7 @@ def _is_coco(file: Path) -> bool:
 
 
 def _by_name(content: dict[str, Any]) -> list[tuple[PurePosixPath, list[Mark]]]:
-    classes = {str(one["id"]): str(one["name"]).strip() for one in content["categories"]}
+    classes = {str(one["id"]): one["name"].strip() for one in content["categories"]}
     images = {str(one["id"]): one for one in content["images"]}
     if len(images) < len(content["images"]):
         raise ValueError("two images have the same id")

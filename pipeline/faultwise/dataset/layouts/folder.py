@@ -83,7 +83,9 @@ def _without_table(
     else:
         tool, marks = _marks(export)
         marked = {fold(mark.label) for one in marks.values() for mark in one}
-        sorted_in = bool(names & (FAULT_NAMES | marked)) or (len(names) > 1 and not marks)
+        sorted_in = bool(names & (FAULT_NAMES | marked)) or (
+            len(names) > 1 and fold(settings.good or "") == "none"
+        )
         if not sorted_in and not marks:
             if table := _only_table(root, others, settings):
                 return from_table(root, tables.read_sheets(table, settings.encoding), settings, notes)
