@@ -82,6 +82,10 @@ TEXTS = {name: dumps(curve) for name, curve in CURVES.items()} | {
     + lines(TIME, A, B),
     "labelled rows": "Model\tX\nName\ttorque\tangle\nUnit\tNm\tdeg\nRange\t10V\t5V\nMode\tAC\tDC\n"
     + lines(TIME, A, B),
+    "names over comments": "time\ttorque\tangle\nComment: none\n[DATA]\n" + lines(TIME, A, B),
+    "names under settings": "Name\tX\tY\nVertical Units\tV\tV\nMode\ta\tb\ntime\ttorque\tangle\n"
+    + lines(TIME, A, B),
+    "time known by its unit": "Source\ttorque\tangle\nSecond\tVolt\tVolt\n" + lines(TIME, A, B),
     "settings beside two traces": lines(side("torque"), TIME, A, side("angle"), TIME, B, separator=","),
     "settings on the right": "time,torque,angle,,Setting,Value\n"
     + lines(TIME, A, B, separator=",").replace("\n", ",,Record Length,150\n", 1),
@@ -131,6 +135,24 @@ def test_one_row_is_one_channel(separator, mark):
     assert recording.rate_hz == 500
 
 
+def test_a_label_before_one_row_is_no_channel_name():
+    Path("a.csv").write_text("crack," + ",".join(map(str, A)))
+    assert signal("a.csv").names is None
+
+
+def test_time_after_empty_columns_is_no_channel():
+    Path("a.csv").write_text(lines([""] * 150, TIME, A, B, separator=","))
+    check(signal("a.csv"), ["channel 1", "channel 2"])
+
+
+def test_text_in_a_json_curve_is_a_gap_or_an_error():
+    Path("a.json").write_text(dumps({"time": TIME, "torque": ["N/A", *A[1:]], "angle": B}))
+    assert signal("a.json").filled == pytest.approx(1 / 150)
+    Path("a.json").write_text(dumps({"time": TIME, "torque": ["high", *A[1:]], "angle": B}))
+    with pytest.raises(UnusableSample, match="`torque`"):
+        signal("a.json")
+
+
 def test_one_row_under_names_is_no_recording():
     Path("a.csv").write_text(",".join("abcdefghij") + "\n" + ",".join(map(str, A[:10])))
     with pytest.raises(UnusableSample):
@@ -158,6 +180,8 @@ MATLAB = {
     "dSPACE": {"rig": {"X": {"Data": TIME}, "Y": structs("Name Data", ("torque", A), ("angle", B))}},
     "Simulink": {"out": {"time": TIME, "signals": structs("values label", (A, "torque"), (B, "angle"))}},
     "a struct each": {"c1": {"name": "torque", "data": A, "fs": 500}, "c2": {"name": "angle", "data": B}},
+    "catman": {"C1_Data": A, "C2_Data": B, "fs": 500}
+    | {"C1_Header": {"SignalName": "torque"}, "C2_Header": {"SignalName": "angle"}},
     "a list of names": {"data": VALUES.T, "names": np.array(NAMES, object), "Fs": 500},
 }
 

@@ -93,7 +93,9 @@ def transposed(text: str, decimal_name: str | None) -> Block | None:
         return None
     cells = zip_longest(*rows, fillvalue="")
     block = read_block("\n".join("\t".join([*sample, ""]) for sample in cells), decimal_name)
-    return replace(block, beside=[row for row in table if row and row not in wide])
+    # A lone row starts with the name of its part, or its label, more often than with that of a channel.
+    above = block.above if len(rows) > 1 else []
+    return replace(block, above=above, beside=[row for row in table if row and row not in wide])
 
 
 def _take_settings(lines: list[str], separator: str, numeric: list[bool | None]) -> list[list[str]]:
@@ -107,9 +109,9 @@ def _take_settings(lines: list[str], separator: str, numeric: list[bool | None])
         cells = list(zip_longest(_cells(line, separator), numeric))
         spare = [cell or "" for cell, kind in cells if kind is None]
         said = [cell for cell in spare if cell.lower() not in MISSING]
-        if not all(NUMBER.fullmatch(cell or "") for cell, kind in cells if kind):
+        if not any(NUMBER.fullmatch(cell or "") for cell, kind in cells if kind):
             continue
-        if not (settings or (len(said) > 1 and said[0][0].isalpha())):
+        if not (settings or (len(said) > 1 and not NUMBER.fullmatch(said[0]))):
             break
         settings.append(said)
         kept = ["" if kind is None else cell or "" for cell, kind in cells[:width]]

@@ -11,6 +11,7 @@ import numpy as np
 
 from faultwise.errors import UnusableSample
 from faultwise.formats.containers import from_variables, is_time_name
+from faultwise.formats.delimited import MISSING
 from faultwise.formats.limits import MIN_SAMPLES
 from faultwise.formats.sheet import Sheet
 from faultwise.formats.structs import DATA_KEYS, with_names
@@ -74,10 +75,13 @@ def _array(node: Any, key: str) -> Any:
         return node
     with suppress(TypeError, ValueError):
         return np.array(node, float)
+    with suppress(TypeError, ValueError):
+        if isinstance(node, list) and any(isinstance(cell, float) for cell in node):
+            return np.array([None if str(cell).lower() in MISSING else cell for cell in node], float)
+    if isinstance(node, list) and len(node) >= MIN_SAMPLES and {float, list} & set(map(type, node)):
+        raise UnusableSample(f"`{key[:40]}` has rows of different lengths, or text among its numbers")
     if is_time_name(key) and isinstance(first, str):
         return np.array(node, object)
-    if isinstance(node, list) and len(node) >= MIN_SAMPLES and isinstance(first, float | list):
-        raise UnusableSample(f"`{key[:40]}` has rows of different lengths, or text among its numbers")
     return node
 
 

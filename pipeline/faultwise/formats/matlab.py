@@ -37,7 +37,7 @@ def variables(path: Path, shapes: Shapes, objects: list[str]) -> dict[str, np.nd
     warnings.filterwarnings("ignore", OBJECT_WARNING)
     content = pymatreader.read_mat(path, wanted) if wanted else {}
     # Sorted, since for version 7.3 the reader's order differs from one process to the next.
-    found = dict(sorted(_leaves(content), key=lambda leaf: leaf[0]))
+    found = dict(sorted(_leaves(_with_headers(content)), key=lambda leaf: leaf[0]))
     if objects and all(array.size < MIN_SAMPLES for array in found.values()):
         raise UnusableSample(
             f"it holds a MATLAB {some(sorted(set(objects)))}, which only MATLAB can read. "
@@ -112,3 +112,12 @@ def _entries(struct: Mapping[str, Any]) -> Mapping[str, Any] | list[dict[str, An
     if field(struct, NAME_KEYS) and field(struct, DATA_KEYS) and len(lengths) == 1 and -1 not in lengths:
         return [dict(zip(struct, entry, strict=True)) for entry in zip(*struct.values(), strict=True)]
     return struct
+
+
+def _with_headers(content: dict[str, Any]) -> dict[str, Any]:
+    """catman keeps the name of Channel_1_Data in a struct Channel_1_Header."""
+    for name, header in list(content.items()):
+        data = name.removesuffix("_Header") + "_Data"
+        if isinstance(header, Mapping) and field(header, NAME_KEYS) and data in content:
+            content[name] = {**header, "data": content.pop(data)}
+    return content

@@ -11,7 +11,7 @@ import numpy as np
 from faultwise.errors import UnusableSample
 from faultwise.formats.delimited import Block
 from faultwise.formats.limits import MAX_CHANNELS
-from faultwise.formats.timebase import SECONDS, words
+from faultwise.formats.timebase import SECONDS, is_time_word, words
 
 UNITS = {*SECONDS, "sequence", "v", "volt", "volts", "mv", "a", "amp", "ma", "g", "n", "kn", "nm", "deg", "c"}
 UNITS |= {"k", "bar", "pa", "kpa", "mpa", "mm", "m", "rpm", "hz", "w", "kw", "unit", "units", "l", "s2", "s²"}
@@ -94,14 +94,21 @@ def from_block(block: Block) -> Sheet:
         rate = None  # LabVIEW's placeholder for samples that a loop has timed
     if block.beside and not names and filled:
         return _scope([columns[at] for at in filled], block.beside, rate)
-    return Sheet(columns, names, units, rate)
+    # Empty columns at the left must not hide that an unnamed time column comes first.
+    blank = [] if names else [at for at in range(min(filled, default=0)) if _is_blank(columns[at])]
+    return Sheet(columns, names, units, rate).without(blank)
+
+
+def _is_blank(column: np.ndarray) -> bool:
+    return bool(np.mean(np.isnan(column) if column.dtype.kind == "f" else column == "") > 0.5)
 
 
 def _scope(columns: list[np.ndarray], settings: list[list[str]], rate: float | None) -> Sheet:
     """Each trace comes with its own copy of the time, and is named by the setting Source."""
     time = columns[0]
-    traces = [column for column in columns if not np.array_equal(column, time)]
-    if not (traces and (time[1:] >= time[:-1]).all() and (time != time.round()).any()):
+    known = time[np.isfinite(time)]
+    traces = [column for column in columns if not np.array_equal(column, time, equal_nan=True)]
+    if not (traces and (np.diff(known) >= 0).all() and (known % 1).any()):
         return Sheet(columns, rate_hz=rate)
     sources = [value for row in settings for key, value in pairwise(row) if key == "Source"]
     names = sources if len(sources) == len(traces) else [""] * len(traces)
@@ -111,35 +118,41 @@ def _scope(columns: list[np.ndarray], settings: list[list[str]], rate: float | N
 
 def _header(rows: list[list[str]], filled: list[int]) -> tuple[list[str] | None, list[str] | None]:
     """The names and the units. Rows of settings for each channel may lie between them and the numbers."""
-    if len(rows) < 2:
-        return (rows[0] if rows and _is_header(rows[0], filled) else None), None
-    top = len(rows)
-    while top and all(rows[top - 1][at] for at in filled[1:] or filled):
-        top -= 1
+
+    def cells(row: list[str]) -> list[str]:
+        return [row[at] for at in filled]
+
+    def timed(row: list[str]) -> bool:
+        return _are_names(row, filled) and any(is_time_word(w) for c in cells(row) for w in words(c)[:1])
+
     # catman adds each channel's number to its name.
-    table = [[re.sub(r"\s+CH=\d+$", "", cell) for cell in row] for row in rows[max(0, top - 1) :]]
-    units = [row for row in table if _are_units([row[at] for at in filled]) or UNIT_ROW.fullmatch(row[0])]
-    for row in table:
-        if len(table) > 2 and NAME_ROW.fullmatch(row[0]) and _is_header(row, filled):
-            return ["", *row[1:]], next((["", *unit[1:]] for unit in units if unit is not row), None)
-    last = rows[-2:]
-    over_units = _are_units([last[1][at] for at in filled])
-    if over_units and _are_names(last[0], filled):
-        return last[0], last[1]
-    for row, below in pairwise(table):
-        if (
-            _are_names(row, filled)
-            and row not in units
-            and below in units
-            and any(below[at] for at in filled)
-        ):
+    rows = [[re.sub(r"\s+CH=\d+$", "", cell) for cell in row] for row in rows]
+    nearest = rows[-1] if rows and _is_header(rows[-1], filled) else None
+    if len(rows) < 2:
+        return nearest, None
+    over_units = _are_units(cells(rows[-1])) and _is_header(rows[-2], filled)
+    if over_units and _are_names(rows[-2], filled):
+        return rows[-2], rows[-1]
+    if timed(rows[-1]):
+        return nearest, None
+    # Rows that say in their first cell what they hold.
+    names = next((row for row in rows if NAME_ROW.fullmatch(row[0]) and _is_header(row, filled)), None)
+    units = next((row for row in rows if UNIT_ROW.fullmatch(row[0])), None)
+    if names and units:
+        return ["", *names[1:]], ["", *units[1:]]
+    wide = [(row, below) for row, below in pairwise([*rows, rows[-1]]) if all(cells(row)[1:] or cells(row))]
+    for row, below in reversed(wide):
+        stated = all(cells(below)[1:]) and _are_units(cells(below)) and not _are_units(cells(row))
+        if stated and _are_names(row, filled) and (below is not units or 0 not in filled):
             return row, below
-    rest = [row for row in table if not _are_settings([row[at] for at in filled])]
-    if rest and len(filled) > 1 and _are_names(rest[-1], filled) and all(rest[-1][at] for at in filled):
-        return rest[-1], None
-    if over_units and _is_header(last[0], filled):
-        return last[0], last[1]
-    return (last[-1] if _is_header(last[-1], filled) else None), None
+    for row, _ in reversed(wide):
+        if not _are_settings(cells(row)):
+            # A lone key and value are a preamble, unless settings for both columns follow.
+            headed = wide[-1][0] is rows[-1] or (timed(row) and len(filled) > 2)
+            if headed and len(filled) > 1 and _are_names(row, filled) and all(cells(row)):
+                return row, None
+            break
+    return (rows[-2], rows[-1]) if over_units else (nearest, None)
 
 
 def _are_names(row: list[str], filled: list[int]) -> bool:

@@ -38,7 +38,7 @@ def with_names(struct: Mapping[str, Any], alone: bool, otherwise: str = "") -> d
     if key is None or not isinstance(data := struct[key], np.ndarray):
         return dict(struct)
     given = struct.get(field(struct, NAME_KEYS) or "")
-    names: list[Any] = list(given) if isinstance(given, list | np.ndarray) else [None if alone else given]
+    names: list[Any] = given if isinstance(given, list) else [None if alone else given]
     if not (names and all(isinstance(name, str) and name.strip() for name in names)):
         names = [otherwise or key]
     rows = np.atleast_2d(data.T if data.shape[-1:] == (len(names),) else data)

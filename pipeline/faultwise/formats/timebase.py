@@ -91,6 +91,7 @@ def axis_of(column: np.ndarray, name: str, unit: str, first: bool) -> tuple[np.n
     if not ticks_evenly(steps):
         return None
     timed = {"t", "ts", "x", *SECONDS} & set(title[:1]) or any(re.fullmatch(TIME_WORDS, w) for w in title)
+    timed = timed or (first and unit.strip("[]()").casefold() in SECONDS)
     if not (first or timed):
         return None
     stamps = not title and ((column % 1).any() or np.nanmin(column) > 1e9)
@@ -193,7 +194,7 @@ def clock_readings(cells: np.ndarray) -> list[np.ndarray]:
     """Dates or times of day as seconds, in each way that they can be read."""
     import pandas as pd
 
-    text, readings = pd.Series(cells, dtype=str).str.replace(r"(:\d\d),", r"\1.", regex=True), []
+    text, readings = pd.Series(cells, dtype=str).fillna("").str.replace(r"(:\d\d),", r"\1.", regex=True), []
     if re.fullmatch(r"\d+:\d\d(:\d\d)?(\.\d+)?", text[0]):
         # Spreadsheets show 12:34.5 for minutes and seconds, and 12:34 for hours and minutes.
         hours = "0:" if text[0].count(":") == 1 and "." in text[0] else ""
