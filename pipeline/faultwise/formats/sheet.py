@@ -143,7 +143,8 @@ def _header(rows: list[list[str]], filled: list[int]) -> tuple[list[str] | None,
     wide = [(row, below) for row, below in pairwise([*rows, rows[-1]]) if all(cells(row)[1:] or cells(row))]
     for row, below in reversed(wide):
         stated = all(cells(below)[1:]) and _are_units(cells(below)) and not _are_units(cells(row))
-        if stated and _are_names(row, filled) and (below is not units or 0 not in filled):
+        labelled = 0 in filled and not _are_units(below[:1])  # as `Scale, mV, mV` in a preamble
+        if stated and _are_names(row, filled) and not (labelled and nearest):
             return row, below
     for row, _ in reversed(wide):
         if not _are_settings(cells(row)):
