@@ -36,7 +36,7 @@ def trained(table: pd.DataFrame, preset: str = "default", groups: pd.Series | No
 
 def welds(folder: Path, data: Path) -> None:
     model, table = faultwise.load(folder), table_of(data / "labels.csv")
-    frames = [read(path, model.reading) for path in table.path]
+    frames = [read(path, model.main.reading) for path in table.path]
     places = model.predict(table.path)
     for fault, rows in table[table.label != "good"].groupby("fault_type"):
         x, y = places.where_x[rows.index], places.where_y[rows.index]
@@ -89,7 +89,7 @@ def unseen(task: Path) -> None:
     train, test = table_of(task / "train.csv"), table_of(task / "test.csv")
     for fault, rows in test[test.label != "good"].groupby("fault_type"):
         model = trained(train[train.fault_type != fault], "fast")
-        scores = [one.scores for batch in model.score(model.inputs(rows.path)) for one in batch]
+        scores = [one.scores for batch in model.score(model.parts(rows.path)) for one in batch]
         without = model.policy.decide(np.stack([one.evidence for one in scores], 1))
         passed = [(verdicts.decision == "pass").sum() for verdicts in (without, model.decide(scores))]
         good = model.about["cross_validated"]["good_pass_rate"]["value"]

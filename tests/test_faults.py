@@ -84,7 +84,7 @@ def two_models(model):
         replace(
             model,
             model_id=name,
-            reading=model.reading.model_copy(update={"good": name}),  # which renames the weights
+            reading=model.main.reading.model_copy(update={"good": name}),  # which renames the weights
             attachments={"report.html": name.encode(), f"{name}.png": name.encode()},
         )
         for name in ("old", "new")
@@ -134,7 +134,11 @@ def test_a_save_at_any_step_of_a_load_gives_a_whole_model(model, monkeypatch, re
 
     monkeypatch.setattr(Path, "read_bytes", overtaken)
     loaded = Model.load("m")
-    assert (loaded.model_id, loaded.reading, loaded.attachments) == ("new", new.reading, new.attachments)
+    assert (loaded.model_id, loaded.main.reading, loaded.attachments) == (
+        "new",
+        new.main.reading,
+        new.attachments,
+    )
 
 
 def test_two_processes_can_start_the_store_at_once_and_a_live_run_is_left_alone():

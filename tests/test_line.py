@@ -149,15 +149,15 @@ def test_a_model_of_format_1_exports_with_its_answers(kind):
 
 def test_exported_trees_split_on_their_thresholds_as_before(model, plates):
     exported, rng = faultwise.export(model, "onnx", verbose=False), np.random.default_rng(0)
-    trees = next(member for member in model.ensemble.members if member.kind == "trees")
+    trees = next(member for member in model.main.ensemble.members if member.kind == "trees")
     rows = (trees.usual * rng.normal(1, 2, (300, len(trees.usual)))).astype(np.float32)
     nodes = rng.integers(len(trees.feature), size=(300, 200))
     np.put_along_axis(rows, trees.feature[nodes], trees.threshold[nodes], axis=1)
-    others = encoded(model.network, [model.prepare(model.read(Part("", plates(1)[0][0])))])[0]
+    others = encoded(model.main.network, [model.main.prepare(model.main.read(Part("", plates(1)[0][0])))])[0]
     batch = [others | {"levels": row} for row in rows]
     (graph,) = Path("onnx").glob("evidence-*.onnx")
     found = export.run_evidence(export.session(graph.read_bytes()), batch)
-    np.testing.assert_allclose(found, model.ensemble.evidence(batch), atol=1e-4)
+    np.testing.assert_allclose(found, model.main.ensemble.evidence(batch), atol=1e-4)
     assert exported.model_id == model.model_id and not list(Path("onnx").glob("*.png"))
     assert "onnxruntime==" in (listed := Path("onnx/requirements.txt").read_text()) and "torch" not in listed
 
@@ -254,7 +254,7 @@ def test_every_row_arrives_once_when_a_worker_is_killed(cluster, model, files):
     frame = cv2.imread(files[0], cv2.IMREAD_UNCHANGED)
     inputs = [*files * 12, Fatal(), *files * 12]
     with connect(cluster) as connected:
-        rows = list(Batch(model).rows(connected.score(model, model.inputs(inputs))))
+        rows = list(Batch(model).rows(connected.score(model, model.parts(inputs))))
     assert int(Path("killed").read_text()) != os.getpid()
     same_rows(rows, model.predict(inputs))
 

@@ -77,7 +77,7 @@ def test_prediction_streams(model, plates):
 
     def peak(count):
         tracemalloc.start()
-        batches = model.score(model.inputs(frame for _ in range(count)))
+        batches = model.score(model.parts(frame for _ in range(count)))
         assert sum(len(batch) for batch in batches) == count
         _, highest = tracemalloc.get_traced_memory()
         tracemalloc.stop()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -9,9 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from faultwise.card import LeftOut
-from faultwise.config.schema import Config, Data
+from faultwise.config.schema import SHARED_READING, Config, Data
 from faultwise.config.sources import ConfigSource, configure, flatten, stated
 from faultwise.dataset.folders import held_back_folder
+from faultwise.dataset.further import with_further
 from faultwise.dataset.listing import Listing, list_labelled
 from faultwise.dataset.samples import Samples, load_samples
 from faultwise.decision.policy import LIMITED
@@ -65,8 +67,8 @@ def train(
         listing, batches = with_verdicts(
             list_labelled(data, settings.data, labels, groups), tables, settings.data
         )
-        samples = unchanged(load_samples(listing, settings.data, tracker), batches)
-        test_listing = _test_listing(test or held_back_folder(data), samples, settings)
+        samples = unchanged(_loaded(listing, settings, tracker), batches)
+        test_listing = _test_listing(held_back_folder(data) if test is None else test, samples, settings)
 
         # These take seconds to import, which neither bad input nor prediction should wait for.
         from faultwise.dataset.audit.findings import audit_for_training
@@ -100,7 +102,8 @@ def train(
         model.attachments = record.attachments(trained)
         if out is not None and checkpoint:
             model.save(out)
-            checkpoint.unlink(missing_ok=True)
+            for file in checkpoint.parent.glob(f"{glob.escape(checkpoint.name)}*"):  # one for each input
+                file.unlink()
         record.files(run, model)
     return model
 
@@ -182,8 +185,8 @@ def evaluate(
 ) -> dict[str, Any]:
     """The model's figures on labelled data, each as its value with a 95% interval."""
     model = reading_as(model if isinstance(model, Model) else load(model), config, _good(good))
-    listing = list_labelled(held_back_folder(data) or data, model.reading, labels, groups)
-    return assess(model, listing, model.reading.good, Terminal() if verbose else Tracker()).figures
+    listing = list_labelled(held_back_folder(data) or data, model.main.reading, labels, groups)
+    return assess(model, listing, model.main.reading.good, Terminal() if verbose else Tracker()).figures
 
 
 def review(
@@ -221,8 +224,8 @@ def compare(
         check_page(Path(out))
     tracker, given = Terminal() if verbose else Tracker(), stated(config, _good(good))
     old, new = (reading_as(one if isinstance(one, Model) else load(one), given) for one in (old, new))
-    listing = list_labelled(held_back_folder(data) or data, new.reading, labels, groups)
-    result = compare(old, new, listing, new.reading.good if "data.good" in given else None, by, tracker)
+    listing = list_labelled(held_back_folder(data) or data, new.main.reading, labels, groups)
+    result = compare(old, new, listing, new.main.reading.good if "data.good" in given else None, by, tracker)
     comparison = Comparison(old, new, listing.origin, by, result)
     for sentence in (*comparison.broken_limits(), *comparison.cautions()):
         tracker.note(sentence)
@@ -287,10 +290,10 @@ def audited(
     """The audit's `findings`, and the `classes` of the training set with their counts of usable parts."""
     from faultwise.dataset.audit import findings
 
-    settings, tracker = configure(config, _good(good)).data, Terminal() if verbose else Tracker()
-    samples = load_samples(list_labelled(data, settings), settings, tracker)
-    test = test or held_back_folder(data)
-    shared = findings.overlap(samples, list_labelled(test, settings), tracker) if test else []
+    settings, tracker = configure(config, _good(good)), Terminal() if verbose else Tracker()
+    samples = _loaded(list_labelled(data, settings.data), settings, tracker)
+    test = held_back_folder(data) if test is None else test
+    shared = findings.overlap(samples, list_labelled(test, settings.data), tracker) if test is not None else []
     counts = Counter(samples.classes.names[label] for label in sorted(samples.labels))
     found = findings.audit(samples).findings + shared
     return {"findings": list(map(asdict, found)), "classes": dict(counts)}
@@ -350,7 +353,7 @@ def _open_study(
     from faultwise.workflow.studies.validation import load_validation
 
     tracker = Terminal() if verbose else Tracker()
-    samples = load_samples(list_labelled(data, settings.data), settings.data, tracker)
+    samples = _loaded(list_labelled(data, settings.data), settings, tracker)
     samples, further = audit_for_training(samples, tracker), None
     if validation is not None:
         further = load_validation(list_labelled(validation, samples.settings), samples, settings, tracker)
@@ -363,7 +366,7 @@ def reading_as(model: Model, *sources: ConfigSource) -> Model:
     wanted = flatten(configure(given).model_dump())
     for key in given:
         fixed = key in trained and (
-            key in ("data.kind", "data.region") or not key.startswith(("data.", SPOT_CHECKS))
+            key in ("data.kind", "data.region", "data.numbers") or not key.startswith(("data.", SPOT_CHECKS))
         )
         if fixed and wanted[key] != trained[key]:
             way = "use `faultwise limits`" if key.startswith("decision.") else "train again"
@@ -373,7 +376,15 @@ def reading_as(model: Model, *sources: ConfigSource) -> Model:
         decision = model.card.config.decision.model_copy(update={"spot_check_rate": wanted[SPOT_CHECKS]})
         config = model.card.config.model_copy(update={"decision": decision})
         model = replace(model, card=model.card.model_copy(update={"config": config}))
-    return replace(model, reading=Data(**model.reading.model_dump() | changes))
+    main = replace(model.main, reading=Data(**model.main.reading.model_dump() | changes))
+    # How numbers and text are written is a matter of the computer that wrote the files, and so of all inputs.
+    written = {key: value for key, value in changes.items() if key in SHARED_READING}
+    further = [replace(one, reading=one.reading.model_copy(update=written)) for one in model.inputs[1:]]
+    return replace(model, inputs=[main, *further])
+
+
+def _loaded(listing: Listing, settings: Config, tracker: Tracker) -> Samples:
+    return with_further(load_samples(listing, settings.data, tracker), settings, tracker)
 
 
 def _good(label: Any) -> dict[str, str]:

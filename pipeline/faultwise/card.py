@@ -22,6 +22,15 @@ class Contribution(BaseModel):
     auroc: float | None  # alone, if there are defects
 
 
+class InputWorth(BaseModel):
+    """In AUROC on held-out parts."""
+
+    name: str
+    alone: float
+    without: float
+    added: float
+
+
 class ModelCard(BaseModel):
     name: str = ""
     date: datetime | None = None
@@ -39,7 +48,8 @@ class ModelCard(BaseModel):
 
     seeds: list[int]
     augmentation: dict[str, str]
-    contributions: list[Contribution]
+    contributions: list[Contribution] = []
+    inputs: list[InputWorth] = []  # if there are several, and defects to measure them on
     int8: bool = False
     epoch_kept: int = 0  # 0 without a network
     sparsity: float = 0.0

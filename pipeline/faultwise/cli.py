@@ -134,7 +134,7 @@ def predict(
     loaded = api.reading_as(api.load(model), _stated(None, pairs))
     loaded = loaded.in_torch() if in_torch else loaded
     passed_over: list[Path] = []
-    listed = [part for part in loaded.inputs(inputs, passed_over) if not files.is_output(part.source)]
+    listed = [part for part in loaded.parts(inputs, passed_over) if not files.is_output(part.source)]
     batch = Batch(loaded, files.keep_heatmap if explain else None)
     with connect(ray) as cluster:
         steps = terminal.steps(listed, "Predicting")

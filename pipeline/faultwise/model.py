@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import zip_longest
 from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,66 +10,34 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from faultwise.card import ModelCard
-from faultwise.config.schema import Data
 from faultwise.config.sources import digest
 from faultwise.dataset.classes import Classes
 from faultwise.dataset.inputs import cut_logs, list_inputs
-from faultwise.dataset.part import Part
-from faultwise.dataset.samples import digest_of
+from faultwise.dataset.part import MISSING, Part
+from faultwise.dataset.tables import lists_parts
 from faultwise.decision.drift import Indicators
+from faultwise.decision.fusion import Fusion
 from faultwise.decision.monitor import FROZEN, WHERE, Monitor, Row, held
 from faultwise.decision.novelty import Novelty
 from faultwise.decision.policy import Policy, Verdicts
 from faultwise.decision.selection import DIGITS, TrainingSet, is_spot_check
-from faultwise.errors import DriftWarning, UnusableSample
-from faultwise.formats.frame import Frame, checksum
-from faultwise.formats.logs import Span
-from faultwise.formats.reading import Sample, read
-from faultwise.members.ensemble import Ensemble
-from faultwise.members.heat import heat_of
-from faultwise.members.network.outputs import Encoder, encoded
+from faultwise.errors import DriftWarning
+from faultwise.input import JOB_VALUES, Input, Scored, Scores
 from faultwise.parallel import batched, in_parallel
-from faultwise.sensors.image.preparation import ImagePreparation
-from faultwise.sensors.interface import Preparation
-from faultwise.sensors.prepared import PICTURES, Prepared
 
 if TYPE_CHECKING:
     import pandas as pd
 
 JOB_PARTS = 64  # that a thread takes at once
-JOB_VALUES = 2**17  # likewise, of their pictures
-LARGEST = 1e9  # spreads, beyond which arithmetic overflows
-TEXT_COLUMNS = ("path", "decision", "reason", "label", "model_id", "error", "digest")
-Place = tuple[int, int]  # x and y in the file's pixels
-
-
-@dataclass(frozen=True)
-class Scores:
-    """What the model makes of one part."""
-
-    evidence: np.ndarray  # outputs × classes
-    novelty: float
-    indicators: np.ndarray
-    doubt: str
-    place: Place | None = None  # of the strongest evidence in a frame
-
-
-@dataclass(frozen=True)
-class Scored:
-    part: Part
-    scores: Scores | None = None
-    digest: str = ""
-    error: str = ""  # why there are no scores
-    region_digest: str = ""  # a clock in a frame's corner runs on when its camera has frozen
+EVIDENCE_IN = "evidence_in"
+TEXT_COLUMNS = ("path", "decision", "reason", "label", "model_id", "error", "digest", EVIDENCE_IN)
 
 
 @dataclass(repr=False)
 class Model:
     classes: Classes
-    reading: Data
-    preparation: Preparation
-    network: Encoder | None
-    ensemble: Ensemble
+    inputs: list[Input]  # the main one first
+    fusion: Fusion
     novelty: Novelty
     indicators: Indicators
     policy: Policy
@@ -89,7 +56,7 @@ class Model:
         import pandas as pd  # the command does without it
 
         monitor = Monitor(self.indicators)
-        rows = [row for batch in self.score(self.inputs(inputs)) for row in self.rows(batch, monitor)]
+        rows = [row for batch in self.score(self.parts(inputs)) for row in self.rows(batch, monitor)]
         drift = monitor.drift()
         columns = list(dict.fromkeys([*self.columns, *(name for row in rows for name in row)]))
         table = pd.DataFrame([held(row, drift) for row in rows], columns=columns)
@@ -113,11 +80,18 @@ class Model:
 
     def in_torch(self) -> "Model":
         """The same model without ONNX, on a GPU if there is one. Rounding otherwise gives it another id."""
-        layers: Any = getattr(self.network, "in_torch", self.network)
-        name = (
-            digest([self.model_id, "torch"])[:12] if getattr(self.network, "int8", False) else self.model_id
-        )
-        return replace(self, network=layers and layers.on(self.card.config.training.device), model_id=name)
+        rounded = any(getattr(one.network, "int8", False) for one in self.inputs)
+        name = digest([self.model_id, "torch"])[:12] if rounded else self.model_id
+        inputs = [one.in_torch(self.card.config.training.device) for one in self.inputs]
+        return replace(self, inputs=inputs, model_id=name)
+
+    @property
+    def main(self) -> Input:
+        """The input in the column `path`."""
+        return self.inputs[0]
+
+    def input(self, name: str | None) -> Input:
+        return next((one for one in self.inputs if one.name == name), self.main)
 
     @property
     def about(self) -> dict[str, Any]:
@@ -128,69 +102,34 @@ class Model:
     def columns(self) -> list[str]:
         scores = ["p_fault", *self._class_columns, "uncertainty", "disagreement", "novelty"]
         for_review = ["spot_check", "spot_check_rate", "digest"]
-        return ["path", "decision", "reason", "label", *scores, "model_id", "error", *for_review, *WHERE]
+        where = [*WHERE, *[EVIDENCE_IN] * (len(self.inputs) > 1)]
+        return ["path", "decision", "reason", "label", *scores, "model_id", "error", *for_review, *where]
 
-    def inputs(self, inputs: Any, passed_over: list[Path] | None = None) -> Iterator[Part]:
-        if "path" in getattr(inputs, "columns", ()):
-            inputs = inputs["path"]
-        elif self._is_one(inputs):
-            inputs = [inputs]
-        return cut_logs(
-            list_inputs(inputs, str(self.reading.kind), passed_over, self.reading.encoding), self.reading
-        )
-
-    def read(self, part: Part) -> Sample:
-        settings = self.reading
-        if not (isinstance(part.source, Path | Span) or settings.rate_hz):
-            # An array cannot state a rate, so it is taken to be at the model's.
-            settings = settings.model_copy(update={"rate_hz": getattr(self.preparation, "rate_hz", None)})
-        return read(part.source, settings, self.preparation.most_values)
-
-    def prepare(self, sample: Sample) -> Prepared:
-        with np.errstate(all="ignore"):
-            prepared = self.preparation.prepare(sample, {PICTURES, *self.ensemble.reads})
-        if not all((abs(array) < LARGEST).all() for array in prepared.arrays.values()):
-            raise UnusableSample("its values are far outside the model's scale")
-        return prepared
+    def parts(self, inputs: Any, passed_over: list[Path] | None = None) -> Iterator[Part]:
+        reading, inputs = self.main.reading, [inputs] if self._is_one(inputs) else inputs
+        return cut_logs(list_inputs(inputs, str(reading.kind), passed_over, reading.encoding), reading)
 
     def score(self, parts: Iterable[Part]) -> Iterator[list[Scored]]:
         """In batches and in order, on all cores. Memory does not grow with the number of parts."""
-        size = max(1, min(JOB_PARTS, JOB_VALUES // prod(self.preparation.picture_shape)))
+        size = max(1, min(JOB_PARTS, JOB_VALUES // prod(self.main.preparation.picture_shape)))
         return in_parallel(self.score_batch, batched(parts, size))
 
     def score_batch(self, parts: Sequence[Part]) -> list[Scored]:
-        scored, waiting, values = [], dict[int, Prepared](), 0
-        samples: list[Sample] = []  # of those that wait
-        for position, part in enumerate(parts):
-            try:
-                waiting[position] = self.prepare(sample := self.read(part))
-                samples.append(sample)
-                region = checksum(sample.values) if self.reading.region else ""
-                scored.append(Scored(part, digest=digest_of(sample), region_digest=region))
-            except UnusableSample as error:
-                scored.append(Scored(part, error=str(error)))
-            # A long recording has many windows, and does not wait for the others.
-            values += waiting[position].arrays[PICTURES].size if position in waiting else 0
-            if waiting and (len(scored) == len(parts) or values > JOB_VALUES):
-                for done, scores in zip(waiting, self.scores(list(waiting.values()), samples), strict=True):
-                    scored[done] = replace(scored[done], scores=scores)
-                waiting, samples, values = {}, [], 0
-        return scored
+        return list(map(self._whole, zip(*(one.score(parts) for one in self.inputs), strict=True)))
 
-    def scores(self, batch: Sequence[Prepared], samples: Sequence[Sample] = ()) -> list[Scores]:
-        """Places need the `samples` that were prepared."""
-        batch = encoded(self.network, batch, self.ensemble.reads)
-        evidence, novelty = self.ensemble.judge(batch)
-        each = zip_longest(evidence.swapaxes(0, 1), novelty.tolist(), batch, map(self.place, batch, samples))
-        return [Scores(logits, odd, one.indicators, one.doubt, place) for logits, odd, one, place in each]
-
-    def place(self, part: Prepared, sample: Sample) -> Place | None:
-        """Of the strongest evidence in a frame, given what the network made of it."""
-        preparation = self.preparation
-        if not (isinstance(sample, Frame) and isinstance(preparation, ImagePreparation)):
-            return None
-        heat = heat_of(self.ensemble.members, part)
-        return preparation.in_file(heat.peak(preparation.box(sample)), sample) if heat else None
+    def fused(self, each: Sequence[Scores]) -> Scores:
+        """A part's scores, from those of its inputs."""
+        if len(each) == 1:
+            return each[0]
+        most = max(len(one.evidence) for one in each)
+        evidence = np.stack([one.evidence.repeat(most // len(one.evidence), 0) for one in each])
+        return replace(
+            each[self.fusion.strongest(evidence.mean(1))],
+            evidence=self.fusion.evidence(evidence),
+            novelty=float(np.max([one.novelty for one in each])),
+            indicators=np.concatenate([one.indicators for one in each]),
+            doubt=next((f"{one.source}: {one.doubt}" for one in each if one.doubt), ""),
+        )
 
     def decide(self, scores: Sequence[Scores]) -> Verdicts:
         out_of_range = self.indicators.out_of_range(np.array([one.indicators for one in scores]))
@@ -203,14 +142,25 @@ class Model:
         blank = {name: "" if name in TEXT_COLUMNS else None for name in self.columns}
         rate = self.card.config.decision.spot_check_rate
         for one in batch:
-            row = next(judged) if one.scores else {"decision": "review", "reason": "could not be judged"}
-            if one.scores and monitor.repeats(one.part.name, one.region_digest or one.digest):
+            row = next(judged) if one.scores else {"decision": "review", "reason": unjudged(one.error)}
+            if one.scores and monitor.repeats(one.part.name, one.watched):
                 row |= {"decision": "review", "reason": FROZEN}
             if one.scores and one.scores.place:
                 row |= dict(zip(WHERE, one.scores.place, strict=True))
+            if one.scores and len(self.inputs) > 1:
+                row[EVIDENCE_IN] = one.scores.source
             row |= {"path": one.part.name, "model_id": self.model_id, "error": one.error}
             row |= {"spot_check": is_spot_check(one.digest, rate), "spot_check_rate": rate}
             yield blank | row | {"digest": one.digest[:DIGITS]} | dict(one.part.columns)
+
+    def _whole(self, each: Sequence[Scored]) -> Scored:
+        if len(each) == 1:
+            return each[0]
+        named = zip(self.inputs, each, strict=True)
+        if error := next((f"{source.name}: {one.error}" for source, one in named if one.error), ""):
+            return replace(each[0], scores=None, error=error)
+        scores = self.fused([one.scores for one in each if one.scores])
+        return replace(each[0], scores=scores, watched=tuple(d for one in each for d in one.watched))
 
     def _judged(self, scores: Sequence[Scores], monitor: Monitor) -> Iterator[Row]:
         verdicts = self.decide(scores)
@@ -224,11 +174,17 @@ class Model:
     def _is_one(self, inputs: Any) -> bool:
         """Whether this is one sample's numbers, and not a list or stack of samples."""
         if hasattr(inputs, "iloc"):
-            return inputs.ndim == 2 or inputs.dtype.kind in "iuf"
+            return not lists_parts(inputs) if inputs.ndim == 2 else inputs.dtype.kind in "iuf"
         return (
-            isinstance(inputs, np.ndarray) and inputs.dtype.kind in "iuf" and self.preparation.is_one(inputs)
+            isinstance(inputs, np.ndarray)
+            and inputs.dtype.kind in "iuf"
+            and self.main.preparation.is_one(inputs)
         )
 
     @property
     def _class_columns(self) -> list[str]:
         return [f"p_class_{name}" for name in self.classes.names]
+
+
+def unjudged(error: str) -> str:
+    return f"it lacks an input ({error})" if error.endswith(MISSING) else "could not be judged"

@@ -27,7 +27,7 @@ def test_a_long_log_trains_by_its_label_column_and_is_judged_by_window(tiny):
     model = faultwise.train("log.csv", config=tiny | {"data.window": 50}, track=False, verbose=False)
     log(1).drop(columns="Label").to_csv("new.csv", index=False)
     table = model.predict("new.csv")
-    assert model.preparation.names == ["force"] and table.path[1] == "new.csv [50 to 100]"
+    assert model.main.preparation.names == ["force"] and table.path[1] == "new.csv [50 to 100]"
     assert table.label.tolist() == log(1).Label[::50].tolist()
 
 

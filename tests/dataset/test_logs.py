@@ -37,7 +37,7 @@ def test_jams_shorter_than_the_window_are_learned_and_do_not_pass(tiny):
         passed[start : start + 64] = False
     assert not passed[labels == "jam"].reshape(20, 12).all(1).any()
     assert passed[labels == "good"].mean() > 0.5
-    listing = list_labelled("new.csv", model.reading)
+    listing = list_labelled("new.csv", model.main.reading)
     assert len(set(np.array(listing.groups)[np.array(listing.labels) == "jam"])) == 20
 
 

@@ -55,18 +55,22 @@ def trained(kind, make, tiny):
 
 
 def prepared(model, arrays):
-    return encoded(model.network, [model.prepare(model.read(part)) for part in model.inputs(arrays)])
+    return encoded(
+        model.main.network, [model.main.prepare(model.main.read(part)) for part in model.parts(arrays)]
+    )
 
 
 def test_it_learns(trained, kind, make):
     arrays, labels = make(30, seed=1)
-    weighted = zip(trained.model.ensemble.members, trained.model.ensemble.calibration.weights, strict=True)
+    weighted = zip(
+        trained.model.main.ensemble.members, trained.model.main.ensemble.calibration.weights, strict=True
+    )
     assert {member.kind for member, weight in weighted if weight} == {kind}
     assert roc_auc_score(np.array(labels) == "spot", trained.model.predict(arrays).p_fault) > 0.9
 
 
 def test_its_out_of_fold_scores_are_those_of_the_fold_that_held_each_part_out(trained, make):
-    batch, ensemble = prepared(trained.model, make(60)[0]), trained.model.ensemble
+    batch, ensemble = prepared(trained.model, make(60)[0]), trained.model.main.ensemble
     again = [
         ensemble.evidence([batch[row] for row in fold.held], slice(i, i + 1)).mean(0)
         for i, fold in enumerate(trained.folds)
@@ -87,7 +91,7 @@ def test_it_is_saved_and_loaded(trained, make):
 
 
 def test_its_export_gives_its_evidence(trained, make):
-    batch, ensemble = prepared(trained.model, make(30, seed=3)[0]), trained.model.ensemble
+    batch, ensemble = prepared(trained.model, make(30, seed=3)[0]), trained.model.main.ensemble
     found = run_evidence(session(ensemble.graph(batch[0])), batch)
     np.testing.assert_allclose(found, ensemble.evidence(batch), atol=1e-3)
 

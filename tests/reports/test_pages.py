@@ -72,7 +72,7 @@ def test_every_part_of_a_batch_can_be_found_and_all_but_passes_have_a_picture(
 def test_a_file_that_is_gone_keeps_its_row(model, folders, opened):
     file = Path(shutil.copy(next((folders / "spot").iterdir()), "gone.tiff"))
     batch = Batch(model)
-    list(batch.rows(model.score(model.inputs([file]))))
+    list(batch.rows(model.score(model.parts([file]))))
     file.unlink()
     batch.report(Path("p.html"))
     assert "No picture" in opened("p.html").locator("article", has_text="gone.tiff").text_content()

@@ -198,7 +198,7 @@ def test_noise_never_passes_a_model_without_a_network(tiny):
     model, white = faultwise.load("m"), rng.normal(size=(60, 200))
     noise = [*white[:30], *white[30:].cumsum(1)]  # the second half is smooth, so only novelty can tell
     noise = [(one - one.mean()) / one.std() * arrays[1].std() + arrays[1].mean() for one in noise]
-    assert model.network is None and "pass" not in set(model.predict(noise).decision)
+    assert model.main.network is None and "pass" not in set(model.predict(noise).decision)
     assert (model.predict(arrays[1::3]).decision == "pass").mean() > 0.8
 
 

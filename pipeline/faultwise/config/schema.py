@@ -11,6 +11,7 @@ Names = Annotated[
     list[str], BeforeValidator(lambda value: _split(value) if isinstance(value, str) else value)
 ]
 Kind = Literal["image", "signal"]
+SHARED_READING = {"decimal", "encoding"}
 Symmetry = Literal["none", "mirror-x", "mirror-y", "flips", "dihedral", "rotation"]
 
 
@@ -51,6 +52,7 @@ class Data(Section):
     label_column: str = "label"
     group_column: str = "group"
     unlabelled: str | None = None  # further samples for training.pretraining
+    numbers: Names = []  # columns of process values that are inputs
     rate_hz: float | None = Field(default=None, gt=0)
     select: Names = []  # the variables, channels, sheet or page to read from a file that holds several
     window: int | None = Field(default=None, ge=8)  # samples in each recording cut from a long log
@@ -175,6 +177,13 @@ class Study(Section):
     trials: int = Field(default=100, ge=1)
 
 
+class Further(Section):
+    """Of a further input, where it differs from the main one."""
+
+    data: Data = Data()
+    physics: Physics = Physics()
+
+
 class Config(Section):
     preset: Annotated[Literal["fast", "default", "best"], AnyCase] = "default"
     seed: int = Field(default=0, ge=0, lt=2**31)
@@ -185,6 +194,18 @@ class Config(Section):
     ensemble: Ensemble = Ensemble()
     decision: Decision = Decision()
     study: Study = Study()
+    inputs: dict[str, Further] = {}  # by the NAME of path_NAME
+
+    def for_input(self, column: str) -> "Config":
+        """A further input shares the part's physics, but neither the main sensor's kelvin nor its reading."""
+        if column == "path":
+            return self
+        own = self.inputs.get(column.removeprefix("path_"), Further())
+        data = self.data.model_dump(include=SHARED_READING) | own.data.model_dump(exclude_unset=True)
+        physics = self.physics.model_dump(exclude={"noise_k", "drift_k"}) | own.physics.model_dump(
+            exclude_unset=True
+        )
+        return self.model_copy(update={"data": Data(**data), "physics": Physics(**physics)})
 
 
 PRESETS: dict[str, dict[str, Any]] = {

@@ -3,7 +3,9 @@
 import difflib
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Mapping
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +41,7 @@ def flatten(settings: Settings, prefix: str = "") -> dict[str, Any]:
 
 
 KEYS = list(flatten(Config().model_dump()))
-SECTIONS = {key.partition(".")[0] for key in KEYS if "." in key}
+SECTIONS = {key.partition(".")[0] for key in KEYS if "." in key} | {"inputs"}
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
@@ -74,7 +76,8 @@ def stated(*sources: ConfigSource) -> dict[str, Any]:
             source = read_yaml(Path(source))
         settings |= flatten(source or {})
     for key, value in settings.items():
-        if key not in KEYS and not (key in SECTIONS and _is_unset(value)):
+        own = re.sub(r"^inputs\.[^.]+\.(?=data\.|physics\.)", "", key)
+        if own not in KEYS and not (key in SECTIONS and _is_unset(value)):
             raise InputError(f"Unknown setting {key}. Did you mean {_nearest(key)}?")
     return {key: value for key, value in settings.items() if not _is_unset(value)}
 
@@ -102,8 +105,8 @@ def configure(*sources: ConfigSource) -> Config:
 def nest(settings: Settings) -> dict[str, Any]:
     nested: dict[str, Any] = {}
     for key, value in settings.items():
-        section, _, name = key.rpartition(".")
-        (nested.setdefault(section, {}) if section else nested)[name] = value
+        *sections, name = key.split(".")
+        reduce(lambda outer, section: outer.setdefault(section, {}), sections, nested)[name] = value
     return nested
 
 

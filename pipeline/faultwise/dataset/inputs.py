@@ -1,6 +1,5 @@
 """Which samples INPUT names, in order."""
 
-import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -28,6 +27,9 @@ def list_inputs(
     A folder's files that cannot be parts, and a workbook's sheets without paths, are added to `passed_over`.
     """
     passed_over = [] if passed_over is None else passed_over
+    if tables.lists_parts(inputs):
+        yield from _carrying(tables.of_frame(inputs))
+        return
     for position, given in enumerate([inputs] if isinstance(inputs, str | Path) else inputs):
         if not isinstance(given, str | Path):
             yield Part(f"array {position}", given)
@@ -97,4 +99,4 @@ def _carrying(table: tables.Table) -> Iterator[Part]:
     located = {} if home == Path.cwd() else {"folder": str(home)}
     for part in table_parts(table):
         carried = {title: part.columns[name] for name, title in titles.items()}
-        yield replace(part, columns=carried | ({} if os.path.isabs(part.name) else located))  # noqa: PTH117
+        yield replace(part, columns=carried | ({} if Path(part.name).is_absolute() and not part.further else located))

@@ -1,7 +1,7 @@
 """Which samples DATA names, and their labels, before any of them is read."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from faultwise.config.schema import Data
 from faultwise.dataset import tables
 from faultwise.dataset.layouts.folder import from_folder
 from faultwise.dataset.layouts.log import from_log
-from faultwise.dataset.layouts.table import from_table
+from faultwise.dataset.layouts.table import from_table, table_parts
 from faultwise.dataset.part import Part
 from faultwise.errors import InputError
 
@@ -42,6 +42,14 @@ def list_labelled(
     data: Any, settings: Data, labels: Sequence[Any] | None = None, groups: Sequence[Any] | None = None
 ) -> Listing:
     """DATA: a folder, a label table, a long log, or paths or arrays with their labels."""
+    if tables.lists_parts(data) and labels is None and groups is None:
+        table, said = tables.of_frame(data), list[str]()
+        return Listing(str(table.path), from_table(table.path, {"": table}, settings, said), notes=said)
+    if tables.lists_parts(data):  # as scikit-learn gives them: the rows, and their labels apart
+        parts = table_parts(tables.of_frame(data))
+        named = _from_memory([part.source for part in parts], labels, groups).parts
+        pairs = zip(parts, named, strict=True)
+        return Listing("the DataFrame", [replace(one, label=its.label, group=its.group) for one, its in pairs])
     if not isinstance(data, str | Path):
         return _from_memory(list(data), labels, groups)
     if labels is not None or groups is not None:

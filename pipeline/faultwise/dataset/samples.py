@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from faultwise.dataset.tables import fold
 from faultwise.dataset.thumbnails import thumbnail
 from faultwise.errors import InputError, UnusableSample, some
 from faultwise.formats.frame import Frame, checksum
+from faultwise.formats.numbers import Numbers
 from faultwise.formats.reading import Sample, infer_kind, read
 from faultwise.formats.recording import Recording, channel_key
 from faultwise.parallel import in_parallel
@@ -46,6 +48,7 @@ class Entry:
     filled: float = 0.0  # the largest share of a channel that was missing
     thumbnail: np.ndarray = field(default_factory=lambda: np.zeros((1, 1, 8), np.float32))
     mask: np.ndarray | None = None  # as bits, once `with_masks` has read it
+    further: dict[str, "Entry"] = field(default_factory=dict)  # the part's other inputs
 
     @property
     def name(self) -> str:
@@ -53,8 +56,9 @@ class Entry:
 
     @property
     def content(self) -> str:
-        """Names its values and its mask."""
-        return self.digest + ("" if self.mask is None else hashlib.sha256(self.mask.data).hexdigest())
+        """Names all its values, and its mask."""
+        mask = "" if self.mask is None else hashlib.sha256(self.mask.data).hexdigest()
+        return self.digest + mask + "".join(one.digest for one in self.further.values())
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,11 @@ class Finding:
     kind: str
     message: str
     paths: list[str]
+
+
+class Further(NamedTuple):
+    settings: Data
+    unused_channels: list[str]
 
 
 @dataclass(frozen=True)
@@ -75,6 +84,7 @@ class Samples:
     left_out: list[tuple[str, str]]  # name and reason
     findings: list[Finding] = field(default_factory=list)  # of the audit
     unused_channels: list[str] = field(default_factory=list)  # that the audit keeps from the model
+    further: dict[str, "Further"] = field(default_factory=dict)  # by the input's name
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -87,6 +97,14 @@ class Samples:
 
     def __iter__(self) -> Iterator[Sample]:
         return (self[index] for index in range(len(self)))
+
+    def of(self, name: str) -> "Samples":
+        """The same parts, as that input recorded them."""
+        if name not in self.further:
+            return self
+        own = [(one.further[name], one.part.weight) for one in self.entries]
+        entries = [replace(one, part=replace(one.part, weight=weight)) for one, weight in own]
+        return replace(self, entries=entries, further={}, **self.further[name]._asdict())
 
     @property
     def reference(self) -> np.ndarray:
@@ -147,14 +165,21 @@ def load_samples(listing: Listing, settings: Data, tracker: Tracker) -> Samples:
     settings = settings.model_copy(update={"kind": kind, "window": listing.window})
     for note in listing.notes:
         tracker.note(note)
-    entries, left_out = read_entries(listing, settings, tracker, Spill())
-    entries = _without_gaps(_with_common_channels(entries, left_out, tracker), left_out)
+    entries, left_out = usable_entries(listing, settings, tracker)
     if not entries:
         name, reason = left_out[0]
         raise InputError(f"No sample in {listing.origin} can be used. The first is {name}: {reason}.")
     rows = [entry.row for entry in entries]
     labels, groups = classes.encode(listing.labels)[rows], encode_groups(listing)[rows]
     return Samples(listing, settings, classes, entries, labels, groups, left_out)
+
+
+def usable_entries(
+    listing: Listing, settings: Data, tracker: Tracker
+) -> tuple[list[Entry], list[tuple[str, str]]]:
+    """Those that one model can learn from, and the others' names and reasons."""
+    entries, left_out = read_entries(listing, settings, tracker, Spill())
+    return _without_gaps(_with_common_channels(entries, left_out, tracker), left_out), left_out
 
 
 def with_masks(samples: Samples, tracker: Tracker) -> Samples:
@@ -186,9 +211,11 @@ def mixed_forms(samples: Samples) -> Finding | None:
     forms = Counter(entry.form for entry in samples.entries).most_common()
     names = {form: [entry.name for entry in samples.entries if entry.form == form] for form, _ in forms}
     listed = "; ".join(f"{count} are {form} ({some(names[form], 3)})" for form, count in forms)
-    message = f"{samples.listing.origin} {MIXED[str(samples.settings.kind)].format(listed)}"
-    odd = [name for form, _ in forms[1:] for name in names[form]]
-    return Finding("mixed-formats", message, odd) if odd else None
+    if not (odd := [name for form, _ in forms[1:] for name in names[form]]):
+        return None
+    return Finding(
+        "mixed-formats", f"{samples.listing.origin} {MIXED[str(samples.settings.kind)].format(listed)}", odd
+    )
 
 
 def encode_groups(listing: Listing) -> np.ndarray:
@@ -221,7 +248,7 @@ def read_entries(
             sample.fingerprint(),
             spill.keep(sample) if spill else None,
             sample.filled if isinstance(sample, Recording) else 0.0,
-            thumbnail(sample),
+            np.zeros((1, 1, 8), np.float32) if isinstance(sample, Numbers) else thumbnail(sample),
         )
 
     count = len(listing.parts)

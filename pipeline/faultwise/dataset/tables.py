@@ -6,9 +6,10 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from faultwise.dataset.names import SERVED, Finder
 from faultwise.dataset.names import fold as fold
@@ -28,11 +29,12 @@ MAY_NAME_FILES = r"path|file|image|img|\bid\b"
 LABEL_TITLES = ("label", "choice", "class", "category")
 LOCATION = re.compile(r"([a-z]:[\\/]|/.+/|.*\\).*")  # the value of a setting, and no column's title
 NUMBER_OR_TIME = re.compile(r"[-+\d.,:/ etz]*|nan", re.IGNORECASE)
+NUMBER = re.compile(r"[-+\d.,eE]*")
 PROTECTED = re.compile(r"^'(?=\s*[=+\-@])")  # the mark that keeps a spreadsheet from running a name
 # The columns of a predictions table, besides path and those of the classes.
 SCORES = {"uncertainty", "disagreement", "novelty", "model_id"}
 PREDICTED = SCORES | {"decision", "reason", "label", "p_fault", "error", "time"}
-PREDICTED |= {"spot_check", "spot_check_rate", "where_x", "where_y", "digest", "folder"}
+PREDICTED |= {"spot_check", "spot_check_rate", "where_x", "where_y", "digest", "folder", "evidence_in"}
 VERDICT = "verdict"  # the column for inspectors
 
 Record = tuple[int, list[str], list[str]]  # its first line's number, its lines, and its cells
@@ -44,6 +46,7 @@ class Table:
     places: list[str]  # where each row stands in the file, for messages
     columns: dict[str, list[str]]
     path_title: str = "path"  # what the file calls that column
+    arrays: dict[str, list[Any]] = field(default_factory=dict)  # a DataFrame's columns that hold samples
 
     def column(self, name: str, setting: str) -> list[str]:
         """A column that must exist and have no empty cell."""
@@ -66,16 +69,16 @@ class Table:
     def files(self, column: str = "path") -> list[Path]:
         """The files that a column names. Only `path` must be there, and filled."""
         finder = Finder()
-        cells = self.column("path", "") if column == "path" else filter(None, self.columns.get(column, ()))
+        cells = self.column("path", "") if column == "path" else self.columns.get(column, ())
         # Predictions name files as the command was given them: from the working folder, or a table's.
         usual = (
             [self.path.parent, Path(), *self.path.resolve().parents]
             if self.is_predictions
             else [self.path.parent]
         )
-        stated = self.columns.get("folder") if self.is_predictions and column == "path" else None
+        stated = self.columns.get("folder") if self.is_predictions else None
         files = []
-        for row, cell in enumerate(cells):
+        for row, cell in (pair for pair in enumerate(cells) if pair[1]):
             name, roots = (
                 cell.replace("\\", "/"),
                 [Path(stated[row]), *usual] if stated and stated[row] else usual,
@@ -91,6 +94,19 @@ class Table:
         found = finder.below(self.path, names) if searched else files
         return [one or file for one, file in zip(found, files, strict=True)]
 
+    def sources(self, column: str) -> list[Any]:
+        """For each row its file or array, or None where the cell is empty."""
+        if column in self.arrays:
+            return self.arrays[column]
+        files = iter(self.files(column))
+        return [next(files) if cell else None for cell in self.column_or_blank(column)]
+
+    def further(self) -> list[dict[str, Any]]:
+        """For each row, its further inputs by column. A column of numbers, such as path_length, holds none."""
+        named = (name for name in self.columns if name.startswith("path_"))
+        each = {name: self.sources(name) for name in named if not all(map(NUMBER.fullmatch, self.columns[name]))}
+        return [{name: one[row] for name, one in each.items() if one[row] is not None} for row in range(len(self.places))]
+
     @property
     def is_predictions(self) -> bool:
         """Also after columns were added, moved or deleted in a spreadsheet."""
@@ -103,6 +119,30 @@ class Table:
     def is_guessed(self, column: str) -> bool:
         """Whether a model wrote this column, and not a person."""
         return self.is_predictions and is_reserved(column) and _as_written(column) != VERDICT
+
+
+def lists_parts(data: Any) -> bool:
+    """Whether this is a DataFrame with a row for each part. pandas is not imported to find out."""
+    return hasattr(data, "iloc") and "path" in (fold(str(name)) for name in getattr(data, "columns", ()))
+
+
+def of_frame(frame: Any) -> Table:
+    """A DataFrame, whose paths start from the working folder. Its cells may also be the samples themselves."""
+    table = Table(Path("the DataFrame"), [f"row {index}" for index in frame.index], {})
+    for title, cells in frame.items():
+        if (name := fold(str(title))) in table.columns:
+            raise InputError(f"{table.path} has two columns named `{name}`. Rename one.")
+        values = [None if blank else cell for cell, blank in zip(cells, cells.isna(), strict=True)]
+        table.columns[name] = [_as_cell(cell, row) for row, cell in enumerate(values)]
+        if any(getattr(cell, "ndim", 0) for cell in values):
+            table.arrays[name] = [Path(cell) if isinstance(cell, str) else cell for cell in values]
+    return table
+
+
+def _as_cell(value: Any, row: int) -> str:
+    if getattr(value, "ndim", 0):
+        return f"array {row}"
+    return "" if value is None else str(value).strip()
 
 
 def is_reserved(column: str) -> bool:
@@ -139,6 +179,8 @@ def find_table(path: Path, encoding: str | None = None) -> Table | None:
 
 def joined(sheets: list[Table]) -> Table:
     """One table of all rows. A column that a sheet lacks is empty there."""
+    if len(sheets) == 1:
+        return sheets[0]
     names = {name: None for sheet in sheets for name in sheet.columns}
     columns = {name: [cell for sheet in sheets for cell in sheet.column_or_blank(name)] for name in names}
     return Table(

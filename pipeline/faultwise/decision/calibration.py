@@ -27,6 +27,12 @@ def class_shares(labels: np.ndarray, classes: int, weights: np.ndarray) -> np.nd
     return counts / counts.sum()
 
 
+def platt_targets(labels: np.ndarray, classes: int) -> np.ndarray:
+    """n samples of a class cannot prove more than (n + 1) / (n + 2), even where the classes separate."""
+    doubt = 1 / (np.bincount(labels)[labels, None] + 2)
+    return np.where(np.eye(classes, dtype=bool)[labels], 1 - doubt, doubt / (classes - 1))
+
+
 @dataclass(frozen=True)
 class Calibration:
     weights: list[float]  # for each kind of member, never negative
@@ -55,10 +61,7 @@ class Calibration:
         spread = centred.std((1, 2)) + 1e-9
         inputs = centred / spread[:, None, None]
         counts, shares = np.bincount(labels, minlength=classes), class_shares(labels, classes, weights)
-        # Platt's targets: n samples of a class cannot prove more than (n + 1) / (n + 2). This bounds the
-        # scale when the classes separate.
-        doubt = 1 / (counts[labels, None] + 2)
-        targets = np.where(np.eye(classes, dtype=bool)[labels], 1 - doubt, doubt / (classes - 1))
+        targets = platt_targets(labels, classes)
         worth = weights[:, None] * weights.sum() / (weights @ weights)  # they add up to Kish's count
         ridge = np.repeat([WEIGHT_PENALTY, BIAS_PENALTY], [kinds, classes])
         errors = np.array([1 - macro_auroc(one, labels)(weights) for one in logits])

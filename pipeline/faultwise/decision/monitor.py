@@ -4,6 +4,7 @@ These are the two exceptions to a row's independence of its batch. Neither chang
 """
 
 from collections import deque
+from operator import eq
 from typing import Any
 
 import numpy as np
@@ -22,13 +23,14 @@ class Monitor:
         may send every frame under one name, names excuse no repeat."""
         self.indicators, self.window = indicators, window
         self.sums: deque[np.ndarray] = deque()  # each of a count, its faults, and its indicators
-        self.last, self.frozen = ("", ""), False
+        self.last: tuple[str, tuple[str, ...]] = "", ()
+        self.frozen = False
 
-    def repeats(self, name: str, digest: str) -> bool:
-        """Whether this input is the one before it again, and not merely the same file listed twice."""
+    def repeats(self, name: str, digests: tuple[str, ...]) -> bool:
+        """Whether one of its files repeats the part before, and is not merely listed twice."""
         renamed = name != self.last[0] or self.window is not None
-        self.frozen = digest == self.last[1] and (renamed or self.frozen)
-        self.last = name, digest
+        self.frozen = any(map(eq, digests, self.last[1])) and (renamed or self.frozen)
+        self.last = name, digests
         return self.frozen
 
     def see(self, indicators: np.ndarray, labels: np.ndarray) -> None:

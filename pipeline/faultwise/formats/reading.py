@@ -21,12 +21,13 @@ from faultwise.formats.frame import Frame
 from faultwise.formats.limits import MAX_VALUES, MIN_SAMPLES, MIN_SIDE, check_shape, check_text
 from faultwise.formats.logs import Log, Span
 from faultwise.formats.matrices import Export
+from faultwise.formats.numbers import Numbers, to_numbers
 from faultwise.formats.recording import Recording, to_recording
 from faultwise.formats.sequence import FrameSequence, frame_or_sequence
 from faultwise.formats.sheet import Sheet, from_array, from_block, from_table
 
-Source = Path | Span | np.ndarray  # or a pandas DataFrame or Series
-Sample = Frame | Recording
+Source = Path | Span | np.ndarray | dict[str, str]  # or a pandas DataFrame or Series. The last holds numbers.
+Sample = Frame | Recording | Numbers
 Content = Frame | FrameSequence | Sheet | Block | np.ndarray  # the last two can be either kind
 TEXT = {".csv", ".txt", ".tsv", ".lvm", ".asc", ".dat"}
 EITHER = TEXT | {".npy", ".xlsx", *containers.READERS}
@@ -46,6 +47,8 @@ def read(source: Source, settings: Data, most_values: int = MAX_VALUES) -> Sampl
 
 def read_any(source: Source, settings: Data, most_values: int = MAX_VALUES) -> Sample | FrameSequence:
     """As `read`, and a file of several frames too. An array in memory is never a sequence."""
+    if isinstance(source, dict):
+        return to_numbers(source, settings)
     with reading("a sample"):
         sample = _unrepaired(source, settings, most_values)
         return sample if isinstance(sample, FrameSequence) else sample.repaired()
@@ -66,13 +69,13 @@ def _log(path: Path, changed: int, settings_json: str) -> Log:
     return Log.of(_sheet(content), settings.rate_hz)
 
 
-def as_stored(source: Source, settings: Data) -> Sample:
+def as_stored(source: Source, settings: Data) -> Frame | Recording:
     """Without repairs. Of a sequence, the first frame."""
     sample = _unrepaired(source, settings)
     return sample.load(0) if isinstance(sample, FrameSequence) else sample
 
 
-def _unrepaired(source: Source, settings: Data, most_values: int = MAX_VALUES) -> Sample | FrameSequence:
+def _unrepaired(source: Source, settings: Data, most_values: int = MAX_VALUES) -> Frame | Recording | FrameSequence:
     content = _content(source, settings, MAX_VALUES if settings.kind == "signal" else most_values)
     if (settings.kind or _kind_of(content)) == "image":
         if isinstance(content, Sheet):

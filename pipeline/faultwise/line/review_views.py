@@ -1,7 +1,7 @@
 """A part as the review page shows it. Nothing here may tell what the model decided."""
 
 import base64
-from typing import Any
+from typing import Any, cast
 
 import cv2
 import numpy as np
@@ -29,7 +29,7 @@ def view(one: Judged, settings: Data) -> dict[str, Any]:
         sample = read(one.part.source, settings)
     except UnusableSample as error:
         return {"problem": f"This part cannot be shown: {error}."}
-    shown = _picture(sample, one) if isinstance(sample, Frame) else _traces(sample)
+    shown = _picture(sample, one) if isinstance(sample, Frame) else _traces(cast(Recording, sample))
     return shown | {"problem": "" if digest_of(sample).startswith(one.digest) else CHANGED}
 
 

@@ -49,7 +49,7 @@ class Judge:
     def __call__(self, uploads: list[UploadFile], heatmaps: bool) -> list[Row]:
         with _on_disk(uploads) as inputs:
             # Not Model.inputs, which would follow the paths in an uploaded table.
-            self.waiting.append(request := Waiting(list(cut_logs(inputs, self.model.reading))))
+            self.waiting.append(request := Waiting(list(cut_logs(inputs, self.model.main.reading))))
             with self.turn:
                 others = [self.waiting.popleft() for _ in range(len(self.waiting) * (request.rows is None))]
                 if request.rows is None:  # also if the turn that took it along has failed

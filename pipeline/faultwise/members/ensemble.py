@@ -37,20 +37,19 @@ class Ensemble:
         evidence = self.calibration.evidence(np.stack([one.repeat(most // len(one), 0) for one in logits]))
         return evidence, novelty_of(self.members, [one.mean(0) for one in logits])
 
-    def graph(self, example: Prepared) -> bytes:
-        """`evidence` in ONNX."""
-        graph, counts = Graph(), [len(one) for one in self._logits([example], EVERY_FOLD)]
+    def export(self, graph: Graph, example: Prepared, outputs: int) -> str:
+        """Writes `evidence` in ONNX's operators, with so many outputs."""
+        counts = [len(one) for one in self._logits([example], EVERY_FOLD)]
         terms = [
             graph(
                 "Mul",
-                graph("Gather", member.export(graph), np.arange(n).repeat(max(counts) // n), axis=0),
+                graph("Gather", member.export(graph), np.arange(n).repeat(outputs // n), axis=0),
                 weight,
             )
             for member, weight, n in zip(self.members, self.calibration.weights, counts, strict=True)
             if weight
         ]
-        output = graph("Sum", *terms, self.calibration.bias, output="evidence")
-        return graph.written(output, [max(counts), "samples", len(self.calibration.bias)])
+        return graph("Sum", *terms, self.calibration.bias)
 
     def _logits(self, batch: Sequence[Prepared], folds: slice) -> list[np.ndarray]:
         listed = {name: [one.arrays[name] for one in batch] for name in self.reads}

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from faultwise.dataset.samples import Samples
 from faultwise.dataset.scarce import knows_defects
 from faultwise.dataset.splits import Fold, held_rows
 from faultwise.decision.calibration import Calibration
@@ -43,9 +44,12 @@ def calibrate(fitted: Sequence[Fitted], prepared: PreparedSet, folds: Sequence[F
     if not chosen:
         raise InputError("ensemble.without and ensemble.descriptors leave no member. Keep at least one kind.")
     logits, members = np.stack([fitted[i].held_out for i in chosen]), [fitted[i].member for i in chosen]
-    labels, groups, weights = (
-        one[held_rows(folds)] for one in (samples.labels, samples.groups, samples.weights)
-    )
     roles = [Role(one.prior, one.reserved, one.needs_defects) for one in members]
-    found = weigh(logits, roles, HeldOut(labels, groups, weights, samples.classes.has_good))
+    found = weigh(logits, roles, held_out(samples, folds))
     return replace(found, weights=np.bincount(chosen, found.weights, len(fitted)).tolist())
+
+
+def held_out(samples: Samples, folds: Sequence[Fold]) -> HeldOut:
+    return HeldOut(samples.labels, samples.groups, samples.weights, samples.classes.has_good).among(
+        held_rows(folds)
+    )

@@ -17,8 +17,10 @@ class Graph:
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
         self.inputs: dict[str, Any] = {}
+        self.prefix = ""  # of the names of the inputs that are added next
 
     def input(self, name: str, shape: list[int | str], kind: type = np.float32) -> str:
+        name = self.prefix + name
         number = self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(kind))
         self.inputs[name] = self.onnx.helper.make_tensor_value_info(name, number, shape)
         return name

@@ -61,6 +61,8 @@ class Heat:
 
 def heat_of(members: Sequence[Member], part: Prepared) -> Heat | None:
     """From the network's map, and the cheapest member that has places. None if there is neither."""
+    if PICTURES not in part.arrays:
+        return None
     (windows, *shape), odd = part.arrays[PICTURES].shape, None
     for member in sorted(members, key=lambda member: member.cost):
         if (scores := member.heat(part.arrays[member.reads])) is not None:

@@ -10,7 +10,7 @@ import numpy as np
 from faultwise.config.schema import Config
 from faultwise.dataset.samples import Samples
 from faultwise.dataset.splits import Fold
-from faultwise.members.network.outputs import PATCHES, STRIPS, Encoder, strips
+from faultwise.members.network.outputs import PATCHES, STRIPS, strips
 from faultwise.parallel import batched, in_parallel
 from faultwise.sensors.interface import Augmentation
 from faultwise.sensors.prepared import Prepared
@@ -31,7 +31,6 @@ class PreparedSet:
     config: Config
     tracker: Tracker
     checkpoint: Path | None = None  # where a long fit may keep its state
-    network: Encoder | None = None  # as it will predict
 
     @cached_property
     def descriptors(self) -> dict[str, np.ndarray]:
@@ -60,6 +59,10 @@ class PreparedSet:
         from faultwise.members.network.training.features import Features  # torch takes seconds to import
 
         return Features.of(self.samples, self.augmentation, self.config, self.tracker)
+
+    @property
+    def has_pictures(self) -> bool:
+        return bool(self.augmentation.preparation.picture_shape)
 
     @property
     def patch_name(self) -> str:

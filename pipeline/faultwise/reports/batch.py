@@ -12,7 +12,8 @@ from faultwise.dataset.part import Part
 from faultwise.decision.drift import Drift
 from faultwise.decision.monitor import Monitor, Row, held
 from faultwise.errors import UnusableSample
-from faultwise.model import Model, Place, Scored
+from faultwise.input import Place, Scored
+from faultwise.model import EVIDENCE_IN, Model
 from faultwise.parallel import batched, in_parallel
 from faultwise.reports.heatmaps import LARGE, SMALL, explained
 from faultwise.reports.wording import promises
@@ -30,6 +31,7 @@ class Entry(NamedTuple):
     error: str
     spot_check: bool
     place: Place | None
+    source: str | None  # the input with the strongest evidence
 
 
 Shown = tuple[Entry, tuple[str, bytes] | None, list[str]]  # with its picture and caption
@@ -46,7 +48,7 @@ class Batch:
             self.counts.update([row["decision"], "all", *["error"] * bool(row["error"])])
             self.counts["spot_check"] += row["spot_check"] and row["decision"] == "pass"
             facts = row["label"], row["p_fault"], row["reason"], row["error"], row["spot_check"]
-            self.entries[row["decision"]].append(Entry(part, *facts, _place(row)))
+            self.entries[row["decision"]].append(Entry(part, *facts, _place(row), row.get(EVIDENCE_IN)))
             if self.keep_heatmap and not row["error"]:
                 self.keep_heatmap(number, row, drawn(self.model, row, part))
             yield row
@@ -91,7 +93,8 @@ class Batch:
     def _shown(self, entry: Entry) -> Shown:
         model, label = self.model, self.model.classes.names.index(entry.label)
         try:
-            picture = explained(model, model.read(entry.part), label, entry.place, SMALL)
+            source = model.input(entry.source)
+            picture = explained(model, source, source.read(entry.part), label, entry.place, SMALL)
         except UnusableSample as error:
             return entry, None, [f"No picture, since the file has changed after it was judged: {error}."]
         return entry, picture.for_page(), picture.caption
@@ -99,8 +102,8 @@ class Batch:
 
 def drawn(model: Model, row: Row, part: Part) -> bytes:
     """A judged input with its heatmap, as PNG."""
-    label = model.classes.names.index(row["label"])
-    return explained(model, model.read(part), label, _place(row), LARGE).as_file()
+    label, source = model.classes.names.index(row["label"]), model.input(row.get(EVIDENCE_IN))
+    return explained(model, source, source.read(part), label, _place(row), LARGE).as_file()
 
 
 def _place(row: Row) -> Place | None:

@@ -3,15 +3,19 @@
 import io
 import textwrap
 from dataclasses import dataclass
+from typing import cast
 
 import cv2
 import numpy as np
 from PIL import Image, PngImagePlugin
 
 from faultwise.formats.frame import Frame
+from faultwise.formats.numbers import Numbers
 from faultwise.formats.reading import Sample
 from faultwise.formats.recording import Recording
-from faultwise.model import Model, Place
+from faultwise.input import Input, Place
+from faultwise.model import Model
+from faultwise.sensors.numbers import NumbersPreparation
 from faultwise.sensors.signal.preparation import SignalPreparation
 from faultwise.store.predictions import MAKER
 from faultwise.workflow.explain import explain
@@ -49,22 +53,31 @@ class Picture:
         return file.getvalue()
 
 
-def draw(model: Model, sample: Sample, heat: np.ndarray | None, place: Place | None, side: int) -> Picture:
+def draw(source: Input, sample: Sample, heat: np.ndarray | None, place: Place | None, side: int) -> Picture:
     """`heat` lies over the frame or along the recording, from 0 (like good parts) to 1 (clearly faulty)."""
     heat = heat if heat is None else heat.clip(0, 1).astype(np.float32)
     if isinstance(sample, Frame):
         return _frame(sample, heat, place, side)
-    assert isinstance(model.preparation, SignalPreparation)
-    return _recording(sample, model.preparation, heat, side)
+    if isinstance(sample, Numbers):
+        return _numbers(sample, cast(NumbersPreparation, source.preparation), side)
+    return _recording(sample, cast(SignalPreparation, source.preparation), heat, side)
 
 
 def explained(
-    model: Model, sample: Sample, label: int, place: Place | None, side: int, fold: int | None = None
+    model: Model,
+    source: Input,
+    sample: Sample,
+    label: int,
+    place: Place | None,
+    side: int,
+    fold: int | None = None,
 ) -> Picture:
     """With the model's evidence. `label` and `fold` are those of `explain`."""
-    found = explain(model, sample, label, fold)
-    picture = draw(model, sample, found.heat, place, side)
-    if found.descriptors:
+    found = explain(model, source, sample, label, fold)
+    picture = draw(source, sample, found.heat, place, side)
+    if len(model.inputs) > 1:
+        picture.caption.insert(0, f"The strongest evidence is in {source.name}.")
+    if found.descriptors and found.heat is not None:
         picture.caption.append(
             f"Measurements of the whole part carry {found.descriptor_share:.0%} of this decision, and red "
             f"cannot show those. The chief ones: {'; '.join(found.descriptors)}."
@@ -120,6 +133,23 @@ def _recording(
         return Picture(cv2.threshold(pixels, 160, 255, cv2.THRESH_BINARY)[1], caption, "png")
     along = cv2.resize(np.maximum.reduceat(heat.ravel(), starts * heat.size // count)[None], (width, 1))
     return Picture(_reddened(pixels[..., None], np.pad(along, ((0, 0), (MARGIN, 0)))), caption, "png")
+
+
+def _numbers(numbers: Numbers, preparation: NumbersPreparation, side: int) -> Picture:
+    """Each as a dot on a line whose box holds the usual values, two spreads each way."""
+    pixels, caption = np.full((2 * LINE * len(numbers.values), 2 * side), 255, np.uint8), []
+    for row, (name, value, mean, spread) in enumerate(
+        zip(preparation.names, numbers.values, preparation.mean, preparation.spread, strict=True)
+    ):
+        y, step = LINE * (2 * row + 1), (side - MARGIN) / 6
+        cv2.line(pixels, (MARGIN, y), (2 * side - MARGIN, y), 0)
+        cv2.rectangle(pixels, (round(side - 2 * step), y - 6), (round(side + 2 * step), y + 6), 0)
+        cv2.circle(pixels, (round(side + step * np.clip((value - mean) / spread, -6, 6)), y), 5, 0, -1)
+        cv2.putText(pixels, str(row + 1), (1, y + 4), *FONT, 0)
+        caption.append(
+            f"({row + 1}) {name}: {value:.5g}, usually {mean - 2 * spread:.4g} to {mean + 2 * spread:.4g}."
+        )
+    return Picture(pixels, caption, "png")
 
 
 def _reddened(pixels: np.ndarray, heat: np.ndarray) -> np.ndarray:

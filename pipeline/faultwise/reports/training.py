@@ -14,7 +14,7 @@ from faultwise.formats.logs import Span
 from faultwise.model import Model
 from faultwise.reports.heatmaps import LARGE, explained
 from faultwise.reports.pages import render
-from faultwise.reports.wording import contribution_rows, figure_rows, measured, promises
+from faultwise.reports.wording import contribution_rows, figure_rows, input_rows, measured, promises
 from faultwise.workflow.train import Trained
 
 GALLERY = 4
@@ -88,11 +88,12 @@ def model_report(model: Model, plots: dict[str, bytes], parts: dict[str, Any] | 
         **promises(model),
         about=card,
         classes=model.classes.names,
-        preparation=model.preparation.summary(),
+        preparation=" ".join(one.preparation.summary() for one in model.inputs),
         defect_rate=card.cross_validated.get("defect_rate"),
         outcome=per_thousand(card.cross_validated),
         figures=figure_rows(measured(card)),
         contributions=contribution_rows(card),
+        inputs=input_rows(card),
         plots=plots,
         knows_escapes=bool(model.policy.escapes),
         parts=parts,
@@ -114,7 +115,7 @@ def _home(part: Part) -> str:
 
 def _as_in_training(trained: Trained) -> np.ndarray:
     """Held-out logits at the training set's own class shares, whatever the line's are."""
-    return trained.held_out.verdicts.evidence + np.log(trained.model.ensemble.calibration.prior)
+    return trained.held_out.verdicts.evidence + np.log(trained.model.main.ensemble.calibration.prior)
 
 
 def _drawn(trained: Trained, position: int) -> dict[str, Any]:
@@ -122,7 +123,7 @@ def _drawn(trained: Trained, position: int) -> dict[str, Any]:
     row, fold = held_rows(trained.folds)[position], holders(trained.folds)[position]
     label, guess = samples.labels[row], int(_as_in_training(trained)[position].argmax())
     names = samples.classes.names
-    picture = explained(trained.model, samples[row], guess, None, LARGE, fold)
+    picture = explained(trained.model, trained.model.main, samples[row], guess, None, LARGE, fold)
     return {
         "name": samples.entries[row].name,
         "label": names[label],

@@ -104,6 +104,11 @@ def contribution_rows(card: ModelCard) -> list[list[str]]:
     return [["Members", "Share of the evidence", "AUROC alone" * any(kind[2] for kind in kinds)], *kinds]
 
 
+def input_rows(card: ModelCard) -> list[list[str]]:
+    rows = [[one.name, f"{one.alone:.3f}", f"{one.without:.3f}", f"{one.added:+.3f}"] for one in card.inputs]
+    return [["Input", "AUROC alone", "AUROC without it", "It adds"], *rows]
+
+
 def cost_rows(costs: list[Cost], model: Model) -> list[list[str]]:
     def cells(cost: Cost) -> list[str]:
         mark = " (this model)" * (cost.max_escape_rate == model.policy.limits["max_escape_rate"].rate)

@@ -21,7 +21,7 @@ class Preparation(Protocol):
 
     @property
     def picture_shape(self) -> list[int]:
-        """Channels, height and width of one window."""
+        """Channels, height and width of one window. Empty for a kind that has no pictures."""
 
     def prepare(self, sample: Any, wanted: Wanted) -> Prepared:
         """Computes only the arrays that are wanted. Raises UnusableSample for a sample of another form."""

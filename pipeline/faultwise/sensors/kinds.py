@@ -7,16 +7,18 @@ from faultwise.dataset.samples import Samples
 from faultwise.sensors.image.augmentation import ImageAugmentation
 from faultwise.sensors.image.preparation import ImagePreparation
 from faultwise.sensors.interface import Augmentation
+from faultwise.sensors.numbers import NumbersAugmentation, NumbersPreparation
 from faultwise.sensors.signal.augmentation import SignalAugmentation
 from faultwise.sensors.signal.preparation import SignalPreparation
 
 SENSORS: dict[str, Any] = {
     "image": (ImagePreparation, ImageAugmentation),
     "signal": (SignalPreparation, SignalAugmentation),
+    "numbers": (NumbersPreparation, NumbersAugmentation),
 }
 
 
 def fit_sensor(samples: Samples, config: Config) -> Augmentation:
     """The augmentation, which holds the fitted preparation."""
-    preparation, augmentation = SENSORS[str(samples.settings.kind)]
+    preparation, augmentation = SENSORS[samples.settings.kind or "numbers"]
     return augmentation(preparation.fit(samples, config), config.physics, config.seed)

@@ -44,7 +44,9 @@ def migrated(stored: Stored) -> Stored:
     folds = len(about["seeds"])
     shape = [folds, network["members"] // folds * network["posterior"], network["classes"]]
 
-    kept = ("classes", "reading", "preparation", "network", "calibration", "novelty", "policy")
+    def kept(*roles: str) -> list[Component]:
+        return [Component(role, types[role], states[role]) for role in roles]
+
     nothing = dict.fromkeys(
         (
             "digests",
@@ -60,9 +62,12 @@ def migrated(stored: Stored) -> Stored:
         np.empty(0, bool),
     )
     components = [
-        *(Component(role, types[role], states[role]) for role in kept),
+        *kept("classes", "novelty", "policy"),
+        Component("fusion", "fusion", {"slopes": [1.0], "biases": []}),
         Component("indicators", "indicators", states["vitals"] | {"harmless": HARMLESS}),
         Component("learned", "training-set", nothing | {"margin": 1.0}),
+        Component("input", "input", {"name": "path"}),
+        *kept("reading", "preparation", "network", "calibration"),
         Component("member", "network", {"reads": "network", "shape": shape}),
         *members,
     ]

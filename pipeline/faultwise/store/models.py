@@ -2,11 +2,13 @@
 
 import pkgutil
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from faultwise.card import ModelCard
 from faultwise.errors import InputError
+from faultwise.input import Input
 from faultwise.members.ensemble import Ensemble
 from faultwise.members.kinds import member_kinds
 from faultwise.model import Model
@@ -20,6 +22,8 @@ TYPES = {
     "reading": "faultwise.config.schema:Data",
     "image-preparation": "faultwise.sensors.image.preparation:ImagePreparation",
     "signal-preparation": "faultwise.sensors.signal.preparation:SignalPreparation",
+    "numbers-preparation": "faultwise.sensors.numbers:NumbersPreparation",
+    "fusion": "faultwise.decision.fusion:Fusion",
     "network": "faultwise.members.network.layers:Layers",
     "compiled-network": "faultwise.members.network.runtime:CompiledNetwork",
     "calibration": "faultwise.decision.calibration:Calibration",
@@ -28,8 +32,8 @@ TYPES = {
     "policy": "faultwise.decision.policy:Policy",
     "training-set": "faultwise.decision.selection:TrainingSet",
 }
-ROLES = ("classes", "reading", "preparation", "network", "novelty", "indicators", "policy", "learned")
-MEMBER = "member"
+ROLES = ("classes", "fusion", "novelty", "indicators", "policy", "learned")
+INPUT, MEMBER = "input", "member"  # an input's own components follow it
 
 
 def identify(model: Model) -> str:
@@ -43,12 +47,14 @@ def save_model(model: Model, path: Path) -> None:
 
 def load_model(path: Path) -> Model:
     stored = migrated(folder.load(path))
-    built = [(one.role, _built(one, path)) for one in stored.components]
-    roles: dict[str, Any] = {"network": None} | {role: value for role, value in built if role != MEMBER}
-    ensemble = Ensemble([value for role, value in built if role == MEMBER], roles.pop("calibration"))
-    card = ModelCard.model_validate(stored.about)
+    starts = [position for position, one in enumerate(stored.components) if one.role == INPUT]
+    shared, *each = (stored.components[start:end] for start, end in pairwise([0, *starts, None]))
     return Model(
-        **roles, ensemble=ensemble, card=card, model_id=stored.model_id, attachments=stored.attachments
+        **{one.role: _built(one, path) for one in shared},
+        inputs=[_input(components, path) for components in each],
+        card=ModelCard.model_validate(stored.about),
+        model_id=stored.model_id,
+        attachments=stored.attachments,
     )
 
 
@@ -66,15 +72,25 @@ def check_exportable(path: Path) -> None:
 def check_same_training(path: Path, model: Model) -> None:
     """New limits may replace the same model under other limits, and no other."""
     folder.check_writable(path)
-    if (path / folder.MANIFEST).exists() and load_model(
-        path
-    ).ensemble.calibration != model.ensemble.calibration:
+    other = load_model(path) if (path / folder.MANIFEST).exists() else model
+    if [one.ensemble.calibration for one in other.inputs] != [
+        one.ensemble.calibration for one in model.inputs
+    ]:
         raise InputError(f"{path} holds another model, which new limits never replace. Choose another --out.")
 
 
 def _components(model: Model) -> list[Component]:
+    components = _described({role: getattr(model, role) for role in ROLES})
+    for one in model.inputs:
+        roles = {"reading": one.reading, "preparation": one.preparation, "network": one.network}
+        components += [Component(INPUT, INPUT, {"name": one.name})]
+        components += _described(roles | {"calibration": one.ensemble.calibration})
+        components += [Component(MEMBER, member.kind, vars(member)) for member in one.ensemble.members]
+    return components
+
+
+def _described(roles: dict[str, Any]) -> list[Component]:
     names = {location: name for name, location in TYPES.items()}
-    roles = {role: getattr(model, role) for role in ROLES} | {"calibration": model.ensemble.calibration}
     return [
         Component(
             role,
@@ -83,7 +99,14 @@ def _components(model: Model) -> list[Component]:
         )
         for role, one in roles.items()
         if one is not None
-    ] + [Component(MEMBER, member.kind, vars(member)) for member in model.ensemble.members]
+    ]
+
+
+def _input(components: list[Component], path: Path) -> Input:
+    built = [(one.role, _built(one, path)) for one in components[1:]]
+    roles: dict[str, Any] = {"network": None} | {role: value for role, value in built if role != MEMBER}
+    ensemble = Ensemble([value for role, value in built if role == MEMBER], roles.pop("calibration"))
+    return Input(components[0].state["name"], **roles, ensemble=ensemble)
 
 
 def _built(component: Component, path: Path) -> Any:

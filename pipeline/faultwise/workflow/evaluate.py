@@ -8,6 +8,7 @@ import numpy as np
 from faultwise.config.sources import digest
 from faultwise.dataset.classes import GOOD_NAMES, Classes
 from faultwise.dataset.listing import Listing
+from faultwise.dataset.part import MAIN
 from faultwise.dataset.samples import encode_groups
 from faultwise.dataset.tables import fold
 from faultwise.decision.metrics import measure
@@ -65,7 +66,11 @@ def assess(model: Model, listing: Listing, good: str | None, tracker: Tracker) -
     stopped = rows[(verdicts.decision != "pass") & ((labels[rows] > 0) | (not model.classes.has_good))]
     masked = ((scored[row], groups[row]) for row in stopped if listing.parts[row].mask)
     figures |= located(
-        ((one.part, model.read(one.part), one.scores.place, group) for one, group in masked if one.scores),
+        (
+            (one.part, model.main.read(one.part), one.scores.place, group)
+            for one, group in masked
+            if one.scores and one.scores.source == MAIN
+        ),
         tracker,
     )
     figures |= {"model_id": model.model_id, "left_out": left_out, "new_labels": new}

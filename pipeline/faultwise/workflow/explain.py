@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from faultwise.formats.reading import Sample
+from faultwise.input import Input
 from faultwise.members.heat import heat_of
 from faultwise.members.interface import EVERY_FOLD
-from faultwise.members.network.outputs import MAPS, encoded
+from faultwise.members.network.outputs import MAPS
 from faultwise.model import Model
 from faultwise.sensors.prepared import PICTURES, Prepared
 
@@ -22,21 +23,21 @@ class Explanation:
     descriptors: list[str]  # those that weigh most, if descriptors supply most of it
 
 
-def explain(model: Model, sample: Sample, label: int, fold: int | None = None) -> Explanation:
+def explain(model: Model, source: Input, sample: Sample, label: int, fold: int | None = None) -> Explanation:
     """`label` is the best guess. One `fold` alone explains a training sample that it held out."""
     count, folds = len(model.classes), EVERY_FOLD if fold is None else slice(fold, fold + 1)
     target = np.eye(count)[label] - 1 / count
     if model.classes.has_good:  # this fault against good or, for a good part, any fault
         target = np.eye(count)[label] if label else np.r_[0, np.full(count - 1, 1 / (count - 1))]
         target -= np.eye(count)[0]
-    part, preparation = as_seen(model, sample, fold), model.preparation
-    found = heat_of(model.ensemble.members, part)
+    part, preparation = as_seen(model, source, sample, fold), source.preparation
+    found = heat_of(source.ensemble.members, part)
     heat = preparation.on_sample(found.pixels(preparation.picture_shape), sample) if found else None
 
     def said(member: Any, weight: float, rows: np.ndarray) -> np.ndarray:
         return weight * member.logits(rows, folds).mean(0) @ target
 
-    weighted = zip(model.ensemble.members, model.ensemble.calibration.weights, strict=True)
+    weighted = zip(source.ensemble.members, source.ensemble.calibration.weights, strict=True)
     each: list[Any] = [(one, w, said(one, w, part.arrays[one.reads][None])[0]) for one, w in weighted if w]
     theirs = [one for one in each if one[0].reads in preparation.families]
     evidence, total = (sum(one[2] for one in some) for some in (theirs, each))
@@ -52,12 +53,12 @@ def explain(model: Model, sample: Sample, label: int, fold: int | None = None) -
     return Explanation(heat, share, sorted(effects, key=lambda name: -abs(effects[name]))[:NAMED])
 
 
-def as_seen(model: Model, sample: Sample, fold: int | None = None) -> Prepared:
+def as_seen(model: Model, source: Input, sample: Sample, fold: int | None = None) -> Prepared:
     """All that the members read of a sample. With a `fold`, the map is that fold's alone, through torch."""
-    part = encoded(model.network, [model.prepare(sample)], model.ensemble.reads)[0]
+    part = source.encoded([source.prepare(sample)])[0]
     if fold is None or MAPS not in part.arrays:
         return part
-    layers: Any = model.in_torch().network
+    layers: Any = source.in_torch(model.card.config.training.device).network
     each = len(layers.members) // len(model.card.seeds)
     own = type(layers)(layers.backbone, layers.members[fold * each :][:each], layers.head, layers.classes)
     return part | {MAPS: own.run(part.arrays[PICTURES])[2]}

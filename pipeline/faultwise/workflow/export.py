@@ -2,21 +2,23 @@
 
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from importlib.metadata import requires, version
 from itertools import chain
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from faultwise.dataset.part import Part
+from faultwise.dataset.part import MAIN, Part
 from faultwise.dataset.samples import Samples
+from faultwise.decision.fusion import Fusion
 from faultwise.errors import InputError, UnusableSample, reading
-from faultwise.members.network.outputs import LOGITS, encoded
+from faultwise.input import Input, Scores
+from faultwise.members.graph import Graph
+from faultwise.members.network.outputs import LOGITS
 from faultwise.members.network.runtime import CompiledNetwork, session
 from faultwise.model import Model
-from faultwise.parallel import batched
 from faultwise.sensors.prepared import PICTURES, Prepared
 
 EXAMPLES = "examples.npz"  # a few training samples, kept with the model to check its exports on
@@ -24,6 +26,7 @@ BATCH, EXAMPLE_BYTES = 16, 2**21
 TOLERANCE = 1e-3  # of a probability
 FOR_TRAINING = "albumentations huggingface-hub matplotlib mlflow onnx onnxscript optuna scikit-learn "
 FOR_TRAINING += "sqlalchemy timm torch torchvision"
+Whole = list[Prepared]  # a part: one for each input
 
 
 @dataclass(frozen=True)
@@ -34,27 +37,21 @@ class Exported:
 
 
 def export(model: Model, check: Any) -> Exported:
-    batches = _batches(model, check)
-    if not (first := next(batches, None)):
+    parts = _examples(model, check)
+    if not (first := next(parts, None)):
         raise InputError("There are no samples to check the export on.")
-    network: Any = model.network
-    if network and not isinstance(network, CompiledNetwork):
-        from faultwise.members.network.compiling import compile_network
-
-        network = compile_network(network, first[0].arrays[PICTURES])
-    graph = model.ensemble.graph(encoded(network, first[:1])[0])
+    exported = replace(
+        model, inputs=[_compiled(one, part) for one, part in zip(model.inputs, first, strict=True)]
+    )
+    graph = evidence_graph(exported, first)
     # The other attachments show training samples, and stay behind.
-    attachments = {"requirements.txt": _requirements(), f"evidence-{model.model_id}.onnx": graph}
-    card = model.card.model_copy(update={"exported": True})
-    exported, runtime = replace(model, network=network, attachments=attachments, card=card), session(graph)
+    exported.attachments = {"requirements.txt": _requirements(), f"evidence-{model.model_id}.onnx": graph}
+    exported.card, runtime = model.card.model_copy(update={"exported": True}), session(graph)
 
     expected, found = [], []
-    for batch in chain([first], batches):
-        expected += model.scores(batch)
-        pairs = zip(
-            exported.scores(batch), run_evidence(runtime, encoded(network, batch)).swapaxes(0, 1), strict=True
-        )
-        found += [replace(scores, evidence=evidence) for scores, evidence in pairs]
+    for part in chain([first], parts):
+        expected.append(_scores(model, part))
+        found.append(replace(_scores(exported, part), evidence=run_evidence(runtime, exported, part)))
     before, after = model.decide(expected), model.decide(found)
     difference = float(abs(after.probabilities - before.probabilities).max())
     changed = np.count_nonzero((after.decision != before.decision) | (after.label != before.label))
@@ -66,38 +63,80 @@ def export(model: Model, check: Any) -> Exported:
     return Exported(exported, len(found), difference)
 
 
-def run_evidence(runtime: Any, batch: Sequence[Prepared]) -> np.ndarray:
-    names = [one.name for one in runtime.get_inputs()]
-    feeds = ({name: np.expand_dims(one.arrays[name], int(name == LOGITS)) for name in names} for one in batch)
-    return np.concatenate([runtime.run(None, feed)[0] for feed in feeds], 1)  # patches differ in number
+def evidence_graph(model: Model, example: Whole) -> bytes:
+    """From what the members read to the evidence, in ONNX."""
+    graph, outputs, each = Graph(), len(_scores(model, example).evidence), []
+    for one, prepared in zip(model.inputs, example, strict=True):
+        graph.prefix = one.prefix
+        each.append(one.ensemble.export(graph, one.encoded([prepared])[0], outputs))
+    output = graph("Identity", _fused(graph, each, model.fusion, len(model.classes)), output="evidence")
+    return graph.written(output, [outputs, "samples", len(model.classes)])
+
+
+def run_evidence(runtime: Any, model: Model, part: Whole) -> np.ndarray:
+    """One part's outputs × classes."""
+    arrays = {
+        one.prefix + name: np.expand_dims(array, int(name == LOGITS))
+        for one, prepared in zip(model.inputs, part, strict=True)
+        for name, array in one.encoded([prepared])[0].arrays.items()
+    }
+    return runtime.run(None, {one.name: arrays[one.name] for one in runtime.get_inputs()})[0][:, 0]
+
+
+def _fused(graph: Graph, each: list[str], fusion: Fusion, classes: int) -> str:
+    if not fusion.biases:
+        return graph(
+            "Sum", *(graph("Mul", one, slope) for one, slope in zip(each, fusion.slopes, strict=True))
+        )
+    against_good = np.vstack([-np.ones(classes - 1), np.eye(classes - 1)])
+    odds = [graph("Unsqueeze", graph("MatMul", one, against_good), [2]) for one in each]
+    odds.append(graph("Div", graph("Sum", *odds), float(len(each))))
+    scaled = graph("Add", graph("Mul", graph("Concat", *odds, axis=2), np.c_[fusion.slopes]), fusion.biases)
+    return graph("Pad", graph("ReduceLogSumExp", scaled, [2], keepdims=0), [0, 0, 1, 0, 0, 0])
+
+
+def _compiled(one: Input, example: Prepared) -> Input:
+    if not one.network or isinstance(one.network, CompiledNetwork):
+        return one
+    from faultwise.members.network.compiling import compile_network
+
+    return replace(one, network=compile_network(cast(Any, one.network), example.arrays[PICTURES]))
+
+
+def _scores(model: Model, part: Whole) -> Scores:
+    return model.fused([one.scores([prepared])[0] for one, prepared in zip(model.inputs, part, strict=True)])
 
 
 def pack_examples(model: Model, samples: Samples) -> bytes:
     arrays: dict[str, Any] = {}
+    inputs = [(one, samples.of(one.name)) for one in model.inputs]
     for number, row in enumerate(samples.each_class_in_turn()[:BATCH]):
-        arrays |= {f"{number}/{name}": array for name, array in model.prepare(samples[row]).arrays.items()}
+        for one, recorded in inputs:
+            own = one.prepare(recorded[row]).arrays
+            arrays |= {f"{number}/{one.prefix}{name}": array for name, array in own.items()}
         if number and sum(array.nbytes for array in arrays.values()) > EXAMPLE_BYTES:
             break
     np.savez(packed := io.BytesIO(), **arrays)
     return packed.getvalue()
 
 
-def _batches(model: Model, check: Any) -> Iterator[list[Prepared]]:
+def _examples(model: Model, check: Any) -> Iterator[Whole]:
     if check is not None:
-        return batched((_prepared(model, part) for part in model.inputs(check)), BATCH)
+        return (_prepared(model, part) for part in model.parts(check))
     if EXAMPLES not in model.attachments:
         raise InputError("This model holds no samples to check the export on. Name some: --check FILES")
-    examples: dict[str, dict[str, np.ndarray]] = {}
+    parts: dict[str, dict[str, dict[str, np.ndarray]]] = {}
     with reading(EXAMPLES):
         for key, array in np.load(io.BytesIO(model.attachments[EXAMPLES]), allow_pickle=False).items():
-            number, name = key.split("/")
-            examples.setdefault(number, {})[name] = array
-    return iter([[Prepared(arrays, model.indicators.means[0]) for arrays in examples.values()]])
+            number, *source, name = key.split("/")
+            parts.setdefault(number, {}).setdefault("/".join(source) or MAIN, {})[name] = array
+    usual = [model.indicators.means[0], *[np.empty(0)] * (len(model.inputs) - 1)]
+    return (list(map(Prepared, (part[one.name] for one in model.inputs), usual)) for part in parts.values())
 
 
-def _prepared(model: Model, part: Part) -> Prepared:
+def _prepared(model: Model, part: Part) -> Whole:
     try:
-        return model.prepare(model.read(part))
+        return [one.prepare(one.read(part)) for one in model.inputs]
     except UnusableSample as error:
         raise InputError(f"The export cannot be checked on {part.name}: {error}.") from None
 

@@ -13,7 +13,8 @@ from faultwise.decision.thresholds import effective_count
 from faultwise.errors import UnusableSample
 from faultwise.formats.frame import Frame
 from faultwise.formats.reading import Sample
-from faultwise.model import Model, Place
+from faultwise.input import Place
+from faultwise.model import Model
 from faultwise.tracker import Tracker
 from faultwise.workflow.explain import as_seen
 
@@ -51,6 +52,11 @@ def located_held_out(
             part, faulty = samples.entries[row].part, samples.labels[row] or not samples.classes.has_good
             if part.mask and faulty and decision != "pass":
                 frame = samples[row]
-                yield part, frame, model.place(as_seen(model, frame, fold), frame), samples.groups[row]
+                yield (
+                    part,
+                    frame,
+                    model.main.place(as_seen(model, model.main, frame, fold), frame),
+                    samples.groups[row],
+                )
 
     return located(stopped(), tracker)

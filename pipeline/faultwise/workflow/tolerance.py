@@ -10,7 +10,6 @@ import numpy as np
 from faultwise.dataset.samples import Samples
 from faultwise.dataset.splits import Fold, held_rows, holders
 from faultwise.decision.policy import fault_score
-from faultwise.members.network.outputs import encoded
 from faultwise.model import Model
 from faultwise.parallel import in_parallel
 
@@ -31,13 +30,16 @@ def with_tolerance(model: Model, samples: Samples, folds: list[Fold]) -> Model:
     nearest = min(1, max(below[:TRIED][-1], NEAREST * rate))
     tried = defects[np.unique(np.searchsorted(below, (np.arange(TRIED) + 0.5) / TRIED * nearest))]
     pairs = list(zip(held_rows(folds)[tried], holders(folds)[tried], strict=True))
+    inputs = [samples.of(one.name) for one in model.inputs]
 
     def keeps_limit(offset: float, log_gain: float) -> bool:
         def evidence(pair: tuple[int, int]) -> np.ndarray:
             """Only of the members that did not learn the defect."""
-            shifted = model.preparation.shifted(samples[pair[0]], offset, np.exp(log_gain))
-            batch = encoded(model.network, [model.prepare(shifted)], model.ensemble.reads)
-            return model.ensemble.evidence(batch, slice(pair[1], pair[1] + 1)).mean(0)[0]
+            each = []
+            for one, recorded in zip(model.inputs, inputs, strict=True):
+                shifted = one.preparation.shifted(recorded[pair[0]], offset, np.exp(log_gain))
+                each += one.scores([one.prepare(shifted)], folds=slice(pair[1], pair[1] + 1))
+            return model.fused(each).evidence.mean(0)
 
         scores = fault_score(np.array(list(in_parallel(evidence, pairs))), np.array(model.policy.prior))
         return bool(np.mean(scores < model.policy.review_band[0]) * nearest <= rate)

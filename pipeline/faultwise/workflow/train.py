@@ -9,30 +9,29 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from faultwise.card import Contribution, LeftOut, ModelCard
+from faultwise.card import Contribution, InputWorth, LeftOut, ModelCard
 from faultwise.config.schema import Config
 from faultwise.config.sources import stated
-from faultwise.dataset.samples import with_masks
+from faultwise.dataset.part import MAIN, NUMBERS
+from faultwise.dataset.samples import Samples, with_masks
 from faultwise.dataset.scarce import folds_of, knows_defects
 from faultwise.dataset.splits import Fold, held_rows
 from faultwise.decision.advice import FIRST_DEFECTS, advise
-from faultwise.decision.calibration import Calibration
 from faultwise.decision.drift import Indicators
+from faultwise.decision.fusion import Fusion
 from faultwise.decision.novelty import Novelty
 from faultwise.decision.policy import check_supported
 from faultwise.decision.selection import TrainingSet
-from faultwise.members.ensemble import Ensemble, novelty_of
-from faultwise.members.fitting import calibrate, fit_members
-from faultwise.members.interface import Fitted
-from faultwise.members.network.outputs import LOGITS, PATCHES
+from faultwise.decision.weighing import HeldOut
+from faultwise.members.fitting import held_out
 from faultwise.members.prepared_set import PreparedSet
 from faultwise.model import Model
 from faultwise.ranking import macro_auroc
-from faultwise.sensors.kinds import fit_sensor
 from faultwise.store.models import identify
 from faultwise.tracker import Tracker
 from faultwise.workflow.additions import Additions, digests_of
 from faultwise.workflow.evaluate import Assessment, group_digests
+from faultwise.workflow.fitting import FittedInput, fit_input
 from faultwise.workflow.limits import set_limits
 from faultwise.workflow.tolerance import with_tolerance
 
@@ -56,88 +55,81 @@ def train(additions: Additions, config: Config, tracker: Tracker, checkpoint: Pa
     if config.training.masks:
         samples = with_masks(samples, tracker)
     folds = folds_of(samples, config.ensemble.members, config.seed)
-    # Every part teaches. Only those of a fair draw set weights, limits and figures.
-    fair = samples.weights > 0
-    fair_folds = [fold.among(fair) for fold in folds]
-    labels, groups, weights = (
-        one[held_rows(fair_folds)] for one in (samples.labels, samples.groups, samples.weights)
-    )
-    check_supported(labels, classes, config.decision)
+    # Every part teaches. Only those of a fair draw set limits and figures.
+    fair_folds, every = [fold.among(samples.weights > 0) for fold in folds], held_out(samples, folds)
+    held = every.among(fair := every.weights > 0)
+    check_supported(held.labels, classes, config.decision)
 
-    prepared = PreparedSet(samples, fit_sensor(samples, config), config, tracker, checkpoint)
-    preparation = prepared.augmentation.preparation
-    tracker.note(preparation.summary())
-    fitted = []
-    for one in fit_members(prepared, folds):
-        fitted.append(one)
-        if one.tuned:
-            _compile(prepared, one.tuned)  # now, so that later kinds see patches as prediction gives them
-    tuned = next((one.tuned for one in fitted if one.tuned), None)
-    if not tuned and prepared.patch_name == PATCHES:
-        _compile(prepared, None)
-
-    members, held_fair = [one.member for one in fitted], fair[held_rows(folds)]
-    calibration = calibrate(fitted, prepared, folds)
-    logits, ensemble = (
-        np.stack([one.held_out[held_fair] for one in fitted]),
-        Ensemble.of(members, calibration),
-    )
-    network = prepared.network if {LOGITS, PATCHES} & ensemble.reads else None
-    distances = novelty_of(members, list(logits))
+    each = [
+        fit_input(name, samples, folds, config, tracker, checkpoint and Path(f"{checkpoint}{number or ''}"))
+        for number, name in enumerate([MAIN, *samples.further])
+    ]
+    evidence = np.stack([one.evidence[fair] for one in each])
+    fusion, distances = Fusion.fit(evidence, held), np.max([one.novelty[fair] for one in each], 0)
     novelty = Novelty.fit(distances, samples.reference[held_rows(fair_folds)], knows_defects(samples))
-
-    doubted = np.array([bool(one.doubt) for one in prepared.plain])[held_rows(fair_folds)]
+    doubted = np.any([[bool(part.doubt) for part in one.prepared.plain] for one in each], 0)
     parts = digests_of(samples), additions.selected, group_digests(samples.listing)
-    held = calibration.evidence(logits), labels, groups, weights, distances, doubted
-    learned = TrainingSet(*parts, *held, additions.margin)
-    policy, held_out = set_limits(learned, classes, novelty, config)
+    scores = fusion.evidence(evidence), held.labels, held.groups, held.weights, distances
+    learned = TrainingSet(*parts, *scores, doubted[held_rows(fair_folds)], additions.margin)
+    policy, assessed = set_limits(learned, classes, novelty, config)
 
-    card = _card(
-        prepared, tuned, held_out.figures, _contributions(fitted, calibration, logits, learned), folds
-    )
-    card.additions, card.int8 = additions.note, getattr(network, "int8", False)
-    judging = preparation, network, ensemble, novelty, _fit_indicators(prepared, fair), policy
-    model = with_tolerance(Model(classes, samples.settings, *judging, learned, card), samples, fair_folds)
+    card = _card(each[0], config, assessed.figures, folds)
+    card.contributions = [row for one in each for row in _contributions(one, fair, held, len(each) > 1)]
+    card.additions, card.inputs = additions.note, _worth([one.input.name for one in each], evidence, held)
+    judging = [one.input for one in each], fusion, novelty, _indicators(each, samples), policy
+    model = with_tolerance(Model(classes, *judging, learned, card), samples, fair_folds)
     model.model_id = identify(model)
-    return Trained(model, prepared, tuned, fair_folds, held_out)
+    return Trained(model, each[0].prepared, each[0].tuned, fair_folds, assessed)
 
 
 def versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES}
 
 
-def _compile(prepared: PreparedSet, tuned: "FineTuned | None") -> None:
-    from faultwise.members.finishing import compiled  # torch takes seconds to import
-
-    prepared.network = compiled(tuned.layers if tuned else None, prepared)
-
-
-def _fit_indicators(prepared: PreparedSet, fair: np.ndarray) -> Indicators:
-    samples, names = prepared.samples, prepared.augmentation.preparation.indicator_names()
-    values = np.array([one.indicators for one in prepared.plain])[fair]
+def _indicators(each: list[FittedInput], samples: Samples) -> Indicators:
+    names = [
+        (f"{name} in {one.input.name}" if len(each) > 1 and one.input.name != NUMBERS else name, unit, scale)
+        for one in each
+        for name, unit, scale in one.input.preparation.indicator_names()
+    ]
+    fair = samples.weights > 0
+    values = np.hstack([[part.indicators for part in one.prepared.plain] for one in each])[fair]
     labels, groups, weights = (one[fair] for one in (samples.labels, samples.groups, samples.weights))
     return Indicators.fit(names, values, labels, groups, samples.classes.has_good, weights)
 
 
-def _contributions(
-    fitted: list[Fitted], calibration: Calibration, logits: np.ndarray, learned: TrainingSet
-) -> list[Contribution]:
-    known = len(np.unique(learned.labels)) > 1
-    aurocs = [macro_auroc(own, learned.labels)(learned.weights) if known else None for own in logits]
+def _auroc(evidence: np.ndarray, held: HeldOut) -> float:
+    return macro_auroc(evidence, held.labels)(held.weights)
+
+
+def _contributions(one: FittedInput, fair: np.ndarray, held: HeldOut, named: bool) -> list[Contribution]:
+    logits, known = one.logits[:, fair], len(np.unique(held.labels)) > 1
     return [
-        Contribution(members=one.member.title, share=share, auroc=auroc)
-        for one, share, auroc in zip(fitted, calibration.shares(logits), aurocs, strict=True)
+        Contribution(
+            members=f"{one.input.name}: " * named + fitted.member.title,
+            share=share,
+            auroc=_auroc(own, held) if known else None,
+        )
+        for fitted, share, own in zip(one.fitted, one.calibration.shares(logits), logits, strict=True)
     ]
 
 
-def _card(
-    prepared: PreparedSet,
-    tuned: "FineTuned | None",
-    figures: dict,
-    contributions: list[Contribution],
-    folds: list[Fold],
-) -> ModelCard:
-    samples, config = prepared.samples, prepared.config
+def _worth(names: list[str], evidence: np.ndarray, held: HeldOut) -> list[InputWorth]:
+    if len(names) == 1 or len(np.unique(held.labels)) == 1:
+        return []
+
+    def fused(some: np.ndarray) -> float:
+        return _auroc(Fusion.fit(some, held).evidence(some), held)
+
+    whole, without = fused(evidence), [fused(np.delete(evidence, i, 0)) for i in range(len(names))]
+    return [
+        InputWorth(name=name, alone=_auroc(own, held), without=others, added=whole - others)
+        for name, own, others in zip(names, evidence, without, strict=True)
+    ]
+
+
+def _card(main: FittedInput, config: Config, figures: dict, folds: list[Fold]) -> ModelCard:
+    prepared, samples, tuned = main.prepared, main.prepared.samples, main.tuned
     assumptions = prepared.augmentation.assumptions if config.training.augment else {}
     epochs, kept = (tuned.history.epochs, tuned.history.kept) if tuned else ([], 0)
     return ModelCard(
@@ -152,7 +144,7 @@ def _card(
         left_out=[LeftOut(path=name, error=reason) for name, reason in samples.left_out],
         seeds=[fold.seed for fold in folds],
         augmentation=assumptions,
-        contributions=contributions,
+        int8=getattr(main.input.network, "int8", False),
         epoch_kept=kept,
         sparsity=tuned.sparsity if tuned else 0.0,
         advice=advise(

@@ -121,9 +121,9 @@ def test_the_map_peaks_where_the_masks_say_unless_they_are_ignored(plates, tiny)
     model = faultwise.train("labels.csv", config=config, track=False, verbose=False)
     frames, _, masks = made(45, 1)
     prepared = [
-        model.preparation.prepare(Frame(one[..., None], "°C", "float"), ["pictures"]) for one in frames
+        model.main.preparation.prepare(Frame(one[..., None], "°C", "float"), ["pictures"]) for one in frames
     ]
-    maps = np.concatenate([one.arrays[MAPS] for one in encoded(model.network, prepared)])
+    maps = np.concatenate([one.arrays[MAPS] for one in encoded(model.main.network, prepared)])
     peaks = [np.multiply(np.unravel_index(one.argmax(), one.shape), 48 / maps.shape[2]) for one in maps]
     misses = [np.hypot(*(np.argwhere(masks[row]) - peaks[row]).T).min() for row in range(0, 45, 3)]
     assert np.mean(np.less(misses, 6)) >= 0.8

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from faultwise.dataset.audit.leaks import REASONS, find_leaks
 from faultwise.dataset.audit.overlaps import join_windows
 from faultwise.dataset.audit.shortcuts import find_shortcuts
 from faultwise.dataset.listing import Listing
-from faultwise.dataset.samples import Finding, Samples, mixed_forms, read_entries
+from faultwise.dataset.part import MAIN, NUMBERS
+from faultwise.dataset.samples import Finding, Further, Samples, mixed_forms, read_entries
 from faultwise.dataset.scarce import with_scarce_faults_merged
 from faultwise.dataset.tables import fold
 from faultwise.errors import InputError, some
@@ -27,7 +29,7 @@ def audit(samples: Samples) -> Samples:
     if mixed := mixed_forms(samples):
         findings.append(mixed)
 
-    identical = sets_of(np.array([entry.digest for entry in samples.entries]))
+    identical = sets_of(np.array([entry.content for entry in samples.entries]))
     conflicts = [rows for rows in identical if len(set(samples.labels[rows])) > 1]
     if repeated := [rows for rows in identical if len(set(samples.labels[rows])) == 1]:
         findings.append(
@@ -52,7 +54,24 @@ def audit(samples: Samples) -> Samples:
     samples = replace(samples, groups=groups)
     for check in (_false_colour, _mixed_units, _confined_classes, _shortcuts):
         findings += check(samples)
-    return replace(samples, findings=findings)
+    samples = replace(samples, findings=findings)
+    return reduce(_with_input_audited, list(samples.further), samples)
+
+
+def _with_input_audited(samples: Samples, name: str) -> Samples:
+    own, leaks, groups = samples.of(name), {}, samples.groups
+    findings = [*filter(None, [mixed_forms(own)]), *_mixed_units(own), *_shortcuts(own)]
+    if name != NUMBERS:
+        findings += _false_colour(own)
+        leaks, (groups, near) = dict(find_leaks(own)), regroup(own)
+        findings += [_of_leak(channel, kind) for channel, kind in leaks.items()]
+        if near:
+            findings.append(
+                _of_sets("near-duplicates", "show the same as others. Each set stays in one fold", near, own)
+            )
+    named = [replace(one, message=f"{name}: {one.message}") for one in findings]
+    further = samples.further | {name: Further(own.settings, list(leaks))}
+    return replace(samples, groups=groups, findings=samples.findings + named, further=further)
 
 
 def overlap(samples: Samples, test: Listing, tracker: Tracker) -> list[Finding]:
@@ -157,7 +176,9 @@ def _shortcuts(samples: Samples) -> Iterator[Finding]:
 
 def audit_for_training(samples: Samples, tracker: Tracker) -> Samples:
     """As `audit`, but tells the findings, and refuses data that no one model can cover."""
-    if mixed := mixed_forms(samples):
+    if mixed := next(
+        filter(None, (mixed_forms(samples.of(name)) for name in (MAIN, *samples.further))), None
+    ):
         raise InputError(mixed.message)
     samples = audit(samples)
     if samples.unused_channels and samples.unused_channels == samples.entries[0].channels:

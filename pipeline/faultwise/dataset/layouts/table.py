@@ -42,27 +42,29 @@ def label_column(table: tables.Table, settings: Data) -> str:
 
 def table_parts(table: tables.Table) -> list[Part]:
     rows = (dict(zip(table.columns, row, strict=True)) for row in zip(*table.columns.values(), strict=True))
-    files = iter(table.files("mask"))
-    masks = [MaskFile(next(files)) if cell else None for cell in table.column_or_blank("mask")]
-    each = zip(*_sources(table), rows, masks, strict=True)
-    return [Part(name, source, columns=row, mask=mask) for name, source, row, mask in each]
+    if "mask" in table.arrays:
+        raise InputError(f"The `mask` column of {table.path} must name image files, and not hold arrays.")
+    masks = [file and MaskFile(file) for file in table.sources("mask")]
+    each = zip(*_sources(table), rows, masks, table.further(), strict=True)
+    return [Part(name, source, columns=row, mask=mask, further=more) for name, source, row, mask, more in each]
 
 
 def _sources(table: tables.Table) -> tuple[list[str], list[Source]]:
     """Each row's name and source: its file or, where the table gives a start and an end, that span of it."""
-    names, files = table.columns["path"], table.files()
+    names, files = table.column("path", ""), table.sources("path")
     ends = [
         next((c for c in table.columns if re.fullmatch(rf"{end}([ _(]*(s|time)\)?)?", c)), "")
         for end in ("start", "(end|stop)")
     ]
-    if not all(ends) or files[0].suffix.lower() not in SUFFIXES["signal"]:
+    if not all(ends) or table.arrays or files[0].suffix.lower() not in SUFFIXES["signal"]:
         return names, list(files)
     spans = list(map(Span, files, *(table.column(end, "") for end in ends)))
     return [f"{name} {span}" for name, span in zip(names, spans, strict=True)], list(spans)
 
 
 def files_of(parts: Iterable[Part]) -> set[Path]:
-    paths = (part.source.path if isinstance(part.source, Span) else part.source for part in parts)
+    sources = (source for part in parts for source in (part.source, *part.further.values()))
+    paths = (source.path if isinstance(source, Span) else source for source in sources)
     return {path.resolve() for path in paths if isinstance(path, Path) and "\0" not in str(path)}
 
 

@@ -48,6 +48,8 @@ class Gaussian(GoodParts):
         for family, views in prepared.descriptors.items():
             fitted = member(family, "whole", views[0, usual], lessons)
             yield fitted.measured(views[0].__getitem__, prepared, folds)
+        if not prepared.has_pictures:
+            return
         reads, pooled, some = prepared.patch_name, [], []
         for patches in map(prepared.patches, usual.tolist()):
             pooled.append(_viewed(patches, "pooled"))
@@ -102,7 +104,13 @@ class Gaussian(GoodParts):
             standard = graph("Mul", graph("Cast", bent, to=DOUBLE), self.bend)
         along = graph("MatMul", standard, self.axes)
         each = graph("Sub", *(graph("ReduceSumSquare", one, [2], keepdims=0) for one in (standard, along)))
+        each = graph("Add", each, self._floor)
         return graph("Transpose", graph("ReduceMax", each, [1])) if self.view == "farthest" else each
+
+    @property
+    def _floor(self) -> float:
+        """One spread, or a part whose few numbers lie on the centre would score far below all others."""
+        return SHRINKAGE * bool(self.bend)
 
     def _each(self, rows: np.ndarray, folds: slice) -> np.ndarray:
         """Squared Mahalanobis distances but for a constant, as folds × rows."""
@@ -111,7 +119,7 @@ class Gaussian(GoodParts):
         # The difference cancels most digits. In single precision, a score would depend on its batch.
         standard = standard if self.view == "farthest" else standard.astype(np.float64)
         along = standard @ self.axes[folds]
-        return np.vecdot(standard, standard) - np.vecdot(along, along)
+        return np.vecdot(standard, standard) - np.vecdot(along, along) + self._floor
 
 
 def fit_gaussian(rows: np.ndarray, bend: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -26,6 +26,8 @@ class Network(Member):
 
     @classmethod
     def fit(cls, prepared: PreparedSet, folds: Sequence[Fold], before: Sequence[Fitted]) -> Iterator[Fitted]:
+        if not prepared.has_pictures:
+            return
         on_trial = before and prepared.config.ensemble.trial and prepared.samples.settings.kind == "signal"
         if on_trial and not _passes_trial(prepared, folds, before):
             prepared.tracker.note(

@@ -69,7 +69,7 @@ def pretrain(features: Features, config: Config, tracker: Tracker) -> Backbone:
 
 def _unlabelled(given: str | None, features: Features, tracker: Tracker) -> list[Source]:
     settings, usable = features.samples.settings, []
-    for part in list_inputs(given or [], str(settings.kind)):
+    for part in list_inputs(given or [], str(settings.kind), encoding=settings.encoding):
         try:
             features.augmentation.preparation.prepare(read(part.source, settings), [PICTURES])
             usable.append(part.source)
