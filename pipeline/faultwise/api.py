@@ -293,7 +293,9 @@ def audited(
     settings, tracker = configure(config, _good(good)), Terminal() if verbose else Tracker()
     samples = _loaded(list_labelled(data, settings.data), settings, tracker)
     test = held_back_folder(data) if test is None else test
-    shared = findings.overlap(samples, list_labelled(test, settings.data), tracker) if test is not None else []
+    shared = (
+        findings.overlap(samples, list_labelled(test, settings.data), tracker) if test is not None else []
+    )
     counts = Counter(samples.classes.names[label] for label in sorted(samples.labels))
     found = findings.audit(samples).findings + shared
     return {"findings": list(map(asdict, found)), "classes": dict(counts)}

@@ -27,7 +27,11 @@ def write(plates):
         for number in range(count):
             shown = SHOWN[number % len(SHOWN)]
             cv2.imwrite(str(folder / f"{number}.tiff"), frames[3 * number + (shown != "path")])
-            trace = np.sin(3 * time) + (shown == "path_trace") * (abs(time - 0.5) < 0.1) + rng.normal(0, 0.05, 100)
+            trace = (
+                np.sin(3 * time)
+                + (shown == "path_trace") * (abs(time - 0.5) < 0.1)
+                + rng.normal(0, 0.05, 100)
+            )
             pd.DataFrame({"current": trace}).to_csv(folder / f"{number}.csv", index=False)
             power = rng.normal(900 + 70 * (shown == "numbers"), 10)
             rows.append([f"{number}.tiff", f"{number}.csv", power, "fault" if shown else "good", shown])
@@ -49,8 +53,12 @@ def test_a_defect_in_any_one_input_is_stopped_and_its_input_named(welds, write):
     fault = truth.label == "fault"
     assert table.path.tolist() == truth.path.tolist()  # and the traces get no rows of their own
     assert roc_auc_score(fault, table.p_fault) > 0.98 and (table.decision[fault] == "pass").mean() < 0.1
-    assert (table.evidence_in == truth.shown)[fault].mean() > 0.9 and (table.decision[~fault] == "pass").mean() > 0.7
-    assert [one.name for one in welds.card.inputs] == SHOWN[:3] and min(one.added for one in welds.card.inputs) > 0.05
+    assert (table.evidence_in == truth.shown)[fault].mean() > 0.9 and (
+        table.decision[~fault] == "pass"
+    ).mean() > 0.7
+    assert [one.name for one in welds.card.inputs] == SHOWN[:3] and min(
+        one.added for one in welds.card.inputs
+    ) > 0.05
 
 
 def test_a_table_a_dataframe_a_saved_model_and_an_export_agree(welds, write, monkeypatch):
@@ -70,7 +78,9 @@ def test_a_part_that_lacks_an_input_goes_to_review_with_the_reason(welds, write,
     monkeypatch.chdir("new")
     truth.loc[3, "path_trace"], truth.loc[4, "Power"], truth.loc[5, "Power"] = None, None, "high"
     table = welds.predict(truth)
-    assert (table.decision[:3] == "review").all() and table.p_fault.isna().tolist() == [True] * 3 + [False] * 2
+    assert (table.decision[:3] == "review").all() and table.p_fault.isna().tolist() == [True] * 3 + [
+        False
+    ] * 2
     assert "path_trace" in table.reason[0] and "power" in table.reason[1] and "high" in table.error[2]
     assert "lacks an input" in welds.predict("7.tiff").reason[0]
 
@@ -87,7 +97,9 @@ def test_verdicts_bring_all_inputs_and_nothing_unnamed_is_one(cli, welds, write,
     welds.predict("new/labels.csv").assign(verdict=truth.label).to_csv("p.csv", index=False)
     config = tiny | {"ensemble.without": "network, neighbours"}
     for numbers, inputs in (("", 2), ("Power", 3)):
-        model = faultwise.train("first", reviewed="p.csv", config=config | {"data.numbers": numbers}, track=False)
+        model = faultwise.train(
+            "first", reviewed="p.csv", config=config | {"data.numbers": numbers}, track=False
+        )
         assert len(model.learned.digests) == 72 and len(model.inputs) == inputs
 
 
@@ -106,12 +118,26 @@ def test_good_evidence_from_other_inputs_never_outvotes_one():
     rng, labels = np.random.default_rng(0), (np.arange(600) < 150).astype(int)
     scores = rng.normal(size=(3, 600)) + 5 * labels * (np.arange(600) % 3 == np.c_[:3])
     fusion = Fusion.fit(np.stack([0 * scores, scores], -1), HeldOut(labels, np.arange(600), np.ones(600)))
-    assert fusion.evidence(np.array([[0, 5], [0, -50], [0, -50]]))[1] > 2 > 0 > fusion.evidence(np.zeros((3, 2)))[1]
+    assert (
+        fusion.evidence(np.array([[0, 5], [0, -50], [0, -50]]))[1]
+        > 2
+        > 0
+        > fusion.evidence(np.zeros((3, 2)))[1]
+    )
 
 
 @pytest.mark.parametrize(
     ("cell", "decimal", "value"),
-    [("1,5", None, 1.5), ("1.234,5", None, 1234.5), ("1,234.5", None, 1234.5), ("1 200", None, 1200), ("−2e3", None, -2000), ("1,200", "point", 1200), ("1,200", "comma", 1.2), ("0,125", None, 0.125)],
+    [
+        ("1,5", None, 1.5),
+        ("1.234,5", None, 1234.5),
+        ("1,234.5", None, 1234.5),
+        ("1 200", None, 1200),
+        ("−2e3", None, -2000),
+        ("1,200", "point", 1200),
+        ("1,200", "comma", 1.2),
+        ("0,125", None, 0.125),
+    ],
 )
 def test_numbers_are_read_as_people_write_them(cell, decimal, value):
     assert to_numbers({"power": cell}, Data(decimal=decimal)).values == [value]

@@ -49,7 +49,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
         content = yaml.load(decode(path.read_bytes()).replace("\xa0", " ").expandtabs(2), TextLoader) or {}
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Check the name of the config file.") from None
-    except (yaml.YAMLError, UnusableSample) as error:
+    except (yaml.YAMLError, UnusableSample, RecursionError) as error:
         raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
     if not isinstance(content, dict):
         raise InputError(f"{path} must hold settings as `key: value`, with a space after the colon.")

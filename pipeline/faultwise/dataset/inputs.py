@@ -99,4 +99,6 @@ def _carrying(table: tables.Table) -> Iterator[Part]:
     located = {} if home == Path.cwd() else {"folder": str(home)}
     for part in table_parts(table):
         carried = {title: part.columns[name] for name, title in titles.items()}
-        yield replace(part, columns=carried | ({} if Path(part.name).is_absolute() and not part.further else located))
+        yield replace(
+            part, columns=carried | ({} if Path(part.name).is_absolute() and not part.further else located)
+        )

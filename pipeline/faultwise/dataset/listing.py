@@ -49,7 +49,9 @@ def list_labelled(
         parts = table_parts(tables.of_frame(data))
         named = _from_memory([part.source for part in parts], labels, groups).parts
         pairs = zip(parts, named, strict=True)
-        return Listing("the DataFrame", [replace(one, label=its.label, group=its.group) for one, its in pairs])
+        return Listing(
+            "the DataFrame", [replace(one, label=its.label, group=its.group) for one, its in pairs]
+        )
     if not isinstance(data, str | Path):
         return _from_memory(list(data), labels, groups)
     if labels is not None or groups is not None:

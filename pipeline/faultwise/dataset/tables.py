@@ -102,10 +102,15 @@ class Table:
         return [next(files) if cell else None for cell in self.column_or_blank(column)]
 
     def further(self) -> list[dict[str, Any]]:
-        """For each row, its further inputs by column. A column of numbers, such as path_length, holds none."""
+        """For each row, its further inputs by column. Numbers, as in path_length, are no files."""
         named = (name for name in self.columns if name.startswith("path_"))
-        each = {name: self.sources(name) for name in named if not all(map(NUMBER.fullmatch, self.columns[name]))}
-        return [{name: one[row] for name, one in each.items() if one[row] is not None} for row in range(len(self.places))]
+        each = {
+            name: self.sources(name) for name in named if not all(map(NUMBER.fullmatch, self.columns[name]))
+        }
+        return [
+            {name: one[row] for name, one in each.items() if one[row] is not None}
+            for row in range(len(self.places))
+        ]
 
     @property
     def is_predictions(self) -> bool:
@@ -127,7 +132,7 @@ def lists_parts(data: Any) -> bool:
 
 
 def of_frame(frame: Any) -> Table:
-    """A DataFrame, whose paths start from the working folder. Its cells may also be the samples themselves."""
+    """A DataFrame, whose paths start from the working folder. Its cells may also hold arrays."""
     table = Table(Path("the DataFrame"), [f"row {index}" for index in frame.index], {})
     for title, cells in frame.items():
         if (name := fold(str(title))) in table.columns:
@@ -251,7 +256,11 @@ def _texts(path: Path, encoding: str | None) -> dict[str, str]:
             # A recording is told from a table by its start, without decoding all of it.
             start = file.read(100_000)
             named = re.search(MAY_NAME_FILES.encode(), start.lower().replace(b"\0", b""))
-            return {"": decode(start + file.read(MAX_TEXT_BYTES), encoding)} if named else {}
+            return (
+                {"": decode(start + file.read(min(path.stat().st_size, MAX_TEXT_BYTES)), encoding)}
+                if named
+                else {}
+            )
 
 
 def _collect(

@@ -84,7 +84,9 @@ def read_judged(path: Path) -> list[Judged]:
     )
     stored, judged = stored_verdicts(path), []
     by_name = {name: verdict for (name, _), verdict in stored.items()}
-    for row, (name, span, file, more) in enumerate(zip(names, spans, files.files(), files.further(), strict=True)):
+    for row, (name, span, file, more) in enumerate(
+        zip(names, spans, files.files(), files.further(), strict=True)
+    ):
         columns = {title: cells[row] for title, cells in table.columns.items()}
         one = Judged(Part(name, _span(file, span, columns) if span else file, columns=columns, further=more))
         kept = stored.get(one.key, "") if one.digest else by_name.get(name, "")

@@ -75,7 +75,9 @@ def as_stored(source: Source, settings: Data) -> Frame | Recording:
     return sample.load(0) if isinstance(sample, FrameSequence) else sample
 
 
-def _unrepaired(source: Source, settings: Data, most_values: int = MAX_VALUES) -> Frame | Recording | FrameSequence:
+def _unrepaired(
+    source: Source, settings: Data, most_values: int = MAX_VALUES
+) -> Frame | Recording | FrameSequence:
     content = _content(source, settings, MAX_VALUES if settings.kind == "signal" else most_values)
     if (settings.kind or _kind_of(content)) == "image":
         if isinstance(content, Sheet):

@@ -46,7 +46,9 @@ def table_parts(table: tables.Table) -> list[Part]:
         raise InputError(f"The `mask` column of {table.path} must name image files, and not hold arrays.")
     masks = [file and MaskFile(file) for file in table.sources("mask")]
     each = zip(*_sources(table), rows, masks, table.further(), strict=True)
-    return [Part(name, source, columns=row, mask=mask, further=more) for name, source, row, mask, more in each]
+    return [
+        Part(name, source, columns=row, mask=mask, further=more) for name, source, row, mask, more in each
+    ]
 
 
 def _sources(table: tables.Table) -> tuple[list[str], list[Source]]:

@@ -91,7 +91,7 @@ class Gaussian(GoodParts):
         width = self.centre.shape[-1] // (1 + (self.view == "pooled"))
         rows = graph(
             "Cast",
-            graph.input(self.reads, ["samples", *["patches"][: self.view != "whole"], width]),
+            graph.input(self.reads, ["samples", *[f"{graph.prefix}patches"][: self.view != "whole"], width]),
             to=DOUBLE,
         )
         if self.view == "pooled":

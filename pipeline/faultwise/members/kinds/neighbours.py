@@ -74,7 +74,7 @@ class Neighbours(GoodParts):
 
     def export_distances(self, graph: Graph) -> str:
         (blocks, size, width), step = self.bank.shape, self._step
-        patches = graph.input(self.reads, ["samples", "patches", width - 2])
+        patches = graph.input(self.reads, ["samples", f"{graph.prefix}patches", width - 2])
         maps = graph("Reshape", graph("Transpose", patches, perm=[0, 2, 1]), [0, 0, *self.grid])
         padded = graph("Pad", maps, [0, 0, 1, 1] * 2, mode="edge")
         smooth = graph("AveragePool", padded, kernel_shape=[3, 3], strides=[step, step])
