@@ -205,11 +205,11 @@ def test_the_server_opens_no_path_that_a_client_names(server, files):
         file["frame"] = cv2.imread(files[1], cv2.IMREAD_UNCHANGED)
     stored = pointing(lambda file: file.create_dataset("frame", (32, 48), "f4", external=str(raw)))
     linked = pointing(lambda file: file.update(frame=h5py.ExternalLink(str(raw.with_suffix(".h5")), "frame")))
-    sent = {files[1]: b"", "labels.csv": f"path\n{files[1]}\n".encode(), f"{Path.cwd()}/written.tiff": b"?"}
+    sent = {files[1]: b"", "labels.csv": f"path\n{files[2]}\n".encode(), f"{Path.cwd()}/written.tiff": b"?"}
     sent |= {"a.h5": stored, "b.h5": linked, "a.mat": stored, "b.mat": linked}
     rows = server.post("/predict", files=[("files", pair) for pair in sent.items()]).json()["rows"]
     assert [(row["path"], row["decision"], row["p_fault"]) for row in rows] == [
-        (n, "review", None) for n in sent
+        (files[2] if name == "labels.csv" else name, "review", None) for name in sent
     ]
     assert "other files" in rows[-1]["error"] and not Path("written.tiff").exists()
     assert server.post("/predict", data={"files": files[1]}).status_code == 422

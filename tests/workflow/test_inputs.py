@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 import pandas as pd
 import pytest
+from fastapi.testclient import TestClient
 from sklearn.metrics import roc_auc_score
 
 import faultwise
@@ -14,6 +15,8 @@ from faultwise.decision.fusion import Fusion
 from faultwise.decision.weighing import HeldOut
 from faultwise.errors import UnusableSample
 from faultwise.formats.numbers import to_numbers
+from faultwise.line.server import create_app
+from faultwise.store import runs
 
 SHOWN = ["path", "path_trace", "numbers", *[""] * 5]
 
@@ -83,6 +86,40 @@ def test_a_part_that_lacks_an_input_goes_to_review_with_the_reason(welds, write,
     ] * 2
     assert "path_trace" in table.reason[0] and "power" in table.reason[1] and "high" in table.error[2]
     assert "lacks an input" in welds.predict("7.tiff").reason[0]
+
+
+def posted(model, *files):
+    """The server's rows for files, given as the name to send and the file on disk."""
+    client = TestClient(create_app(model, 8, ["testserver"]))
+    sent = [("files", (name, Path(file).read_bytes())) for name, file in files]
+    return pd.DataFrame(client.post("/predict?heatmaps=true", files=sent).json()["rows"])
+
+
+def test_the_server_and_mlflow_give_the_rows_of_predict(welds, write, monkeypatch):
+    truth = write(Path("new"), 8, 8)
+    monkeypatch.chdir("new")
+    expected, names = welds.predict("labels.csv"), ["labels.csv", *truth.path, *truth.path_trace]
+    rows = posted(welds, *[(f"C:\\line\\{name.upper()}", name) for name in reversed(names)])
+    assert rows.pop("heatmap").all()
+    pd.testing.assert_frame_equal(rows, expected, check_dtype=False)
+    faultwise.promote(welds, "models:/welds@line")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", runs.tracking_uri())
+    loaded = runs.mlflow().pyfunc.load_model("models:/welds@line")
+    np.testing.assert_allclose(loaded.predict(truth).p_fault, expected.p_fault, atol=1e-6)
+
+
+def test_the_server_takes_a_tables_files_from_the_uploads_only(welds, write):
+    write(Path("new"), 8, 9)
+    on_disk = Path("new/1.csv").resolve()
+    lines = ["0.tiff,0.csv", f"1.tiff,{on_disk}", "a/2.tiff,2.csv", "b/2.tiff,3.csv", "4.tiff,"]
+    Path("t.csv").write_text("path,path_trace,power\n" + "".join(f"{line},900\n" for line in lines))
+    Path("bad.csv").write_text("path,power,power\n0.tiff,1,2\n")
+    names = ["0.tiff", "0.csv", "1.tiff", "2.tiff", "2.csv", "3.csv", "4.tiff"]
+    rows = posted(welds, ("t.csv", "t.csv"), *[(one, f"new/{one}") for one in names], ("bad.csv", "bad.csv"))
+    assert rows.path.tolist() == ["0.tiff", "1.tiff", "a/2.tiff", "b/2.tiff", "4.tiff", "2.tiff", "bad.csv"]
+    assert not rows.error[0] and (rows.decision[1:] == "review").all() and rows.p_fault[1:].isna().all()
+    assert "path_trace: no upload" in rows.reason[1] and rows.error[2:4].str.contains("several files").all()
+    assert "bad.csv has two columns" in rows.error[6]
 
 
 def test_a_frozen_further_sensor_is_noticed(welds, write, monkeypatch):

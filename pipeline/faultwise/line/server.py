@@ -2,13 +2,9 @@
 
 import base64
 import ipaddress
-import re
-import shutil
 import tempfile
 import threading
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -23,6 +19,7 @@ from faultwise.dataset.inputs import cut_logs
 from faultwise.dataset.part import Part
 from faultwise.decision.monitor import Monitor, Row, held
 from faultwise.line.listening import guard, listen, run
+from faultwise.line.uploads import Uploads
 from faultwise.model import Model
 from faultwise.reports.batch import drawn
 from faultwise.reports.pages import render
@@ -47,14 +44,16 @@ class Judge:
         self.waiting, self.turn = deque[Waiting](), threading.Lock()
 
     def __call__(self, uploads: list[UploadFile], heatmaps: bool) -> list[Row]:
-        with _on_disk(uploads) as inputs:
-            # Not Model.inputs, which would follow the paths in an uploaded table.
-            self.waiting.append(request := Waiting(list(cut_logs(inputs, self.model.main.reading))))
+        reading, inputs = self.model.main.reading, [one.name for one in self.model.inputs]
+        with tempfile.TemporaryDirectory() as folder:
+            sent = Uploads(uploads, Path(folder), reading.encoding)
+            self.waiting.append(request := Waiting(list(cut_logs(sent.parts, reading))))
             with self.turn:
                 others = [self.waiting.popleft() for _ in range(len(self.waiting) * (request.rows is None))]
                 if request.rows is None:  # also if the turn that took it along has failed
                     self._judge(others if any(one is request for one in others) else [request, *others])
-            rows = request.rows or []
+            judged = zip(request.rows or [], request.parts, strict=True)
+            rows = [row | sent.explained(part, inputs) for row, part in judged]
             for row, part in zip(rows[: MOST_HEATMAPS * heatmaps], request.parts, strict=False):
                 if not row["error"]:
                     row["heatmap"] = base64.b64encode(drawn(self.model, row, part)).decode()
@@ -156,17 +155,3 @@ def serve(model: Model, host: str, port: int, megabytes: float, tracker: Tracker
     reach = "" if local else " Anyone who can reach this machine can use it, without a password."
     tracker.note(f"Model {model.model_id} is at http://{host}:{port}/{reach}\nCtrl-C stops the server.")
     run(app, listener)
-
-
-@contextmanager
-def _on_disk(uploads: list[UploadFile]) -> Iterator[list[Part]]:
-    """Under names of our own, with only the suffix that says how to read them."""
-    with tempfile.TemporaryDirectory() as folder:
-        inputs: list[Part] = []
-        for number, upload in enumerate(uploads):
-            suffix = re.search(r"\.[A-Za-z0-9]{1,10}\Z", upload.filename or "")
-            path = Path(folder, f"{number}{suffix[0] if suffix else ''}")
-            with path.open("wb") as file:
-                shutil.copyfileobj(upload.file, file)
-            inputs.append(Part(upload.filename or "", path))
-        yield inputs
