@@ -255,3 +255,21 @@ def test_a_long_log_is_parsed_once_for_all_threads(monkeypatch):
         found = np.hstack(list(pool.map(lambda span: read(span, SIGNAL).values, spans)))
     np.testing.assert_array_equal(found.T, table.to_numpy(np.float32))
     assert len(parsed) == 1
+
+
+@pytest.mark.parametrize(("separator", "decimal"), [(",", "."), (";", ","), ("\t", "."), (" ", ".")])
+@pytest.mark.parametrize("shift", [0, -5, -3000, 6])
+def test_brackets_are_a_minus_as_in_a_spreadsheets_accounting_format(separator, decimal, shift):
+    values = VALUES + shift
+    values[:, [0, -1]] = -0.01  # which must not pass for a row of units, or a footer
+
+    def cell(value):
+        text = f"{abs(value):,.3f}".translate(str.maketrans(",.", ",." if decimal == "." else ".,"))
+        text = f"({text})" if value < 0 else f"{text} "
+        return f'"{text}"' if separator == "," and "," in text else text
+
+    rows = [separator.join(map(cell, row)) for row in values.T]
+    Path("a.csv").write_text("\r\n".join([f"torque(1){separator}angle", *rows]))
+    recording = read(Path("a.csv"), SIGNAL)
+    np.testing.assert_allclose(recording.values, values, rtol=1e-6)
+    assert len(recording.channels) == 2

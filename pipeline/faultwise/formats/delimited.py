@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import compress, count, islice, pairwise, zip_longest
 
 import numpy as np
@@ -21,6 +22,13 @@ COMMENT = re.compile(r"\s*#(?!(n/a|div/0!|value!|ref!|num!|name\?|null!))", re.I
 SUMMARY = re.compile(r"total|sum|mean|average|min|max|gesamt|mittel", re.IGNORECASE)
 WITH_UNIT = re.compile(r"[+-]?[\d.,]*\d ?[^\d\s:/-]{1,4}")
 NUMBER = re.compile(r"(?!\d\d?\.\d\d?\.\d\d)[+-]?(\d[\d.,' ]*|[.,]\d+)(e[+-]?\d+)?", re.IGNORECASE)  # no date
+# A whole cell in a spreadsheet's accounting format, where (0.01) is -0.01.
+BRACKETED = re.compile(
+    r"""(^ *|[\t;|,"] *|(?<=[\d)]) +)"""
+    r"""\( ?((?:\d{1,3}(?:[.,' ]\d{3})+|\d*)(?:[.,]\d+)?(?:e[+-]?\d+)?)(?<=\d) ?\)"""
+    r"""(?= *(?:[\t;|,"\r]|$)| +[-+\d(])""",
+    re.IGNORECASE | re.MULTILINE,
+)
 FLAGS = {"true": 1.0, "false": 0.0}
 STAMP = re.compile(r"\d+(:\d\d|[-./]\w+[-./]\d)")
 PROBE_LINES, PREAMBLE_LINES, FOOTER_LINES = 30, 1000, 10
@@ -49,7 +57,7 @@ class Block:
 
 def read_block(text: str, decimal_name: str | None) -> Block:
     decimal = {"comma": ",", "point": "."}.get(str(decimal_name))
-    text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("\0", "")
+    text = _signed(unicodedata.normalize("NFKC", text).replace("−", "-").replace("\0", ""))
     kept = [line.strip(' \t;|,"\x1a') and line for line in text.splitlines()]
     numbers, lines = list(compress(count(1), kept)), list(filter(None, kept))
     body = [line for line in lines[len(lines) // 2 :][:PROBE_LINES] if re.search(r"\d", line)]
@@ -74,7 +82,7 @@ def read_block(text: str, decimal_name: str | None) -> Block:
 
 def transposed(text: str, decimal_name: str | None) -> Block | None:
     """If the samples run along a few rows, each perhaps after its name: a block with those as columns."""
-    if text.count("\n", 0, 2**16) > SETTING_LINES or len(lines := text.splitlines()) > SETTING_LINES:
+    if text.count("\n", 0, 2**16) > SETTING_LINES or len(lines := _signed(text).splitlines()) > SETTING_LINES:
         return None
     longest = max(lines, key=len, default="")
     marks = [mark for mark in SEPARATORS if mark in longest]
@@ -96,6 +104,21 @@ def transposed(text: str, decimal_name: str | None) -> Block | None:
     # A lone row starts with the name of its part, or its label, more often than with that of a channel.
     above = block.above if len(rows) > 1 else []
     return replace(block, above=above, beside=[row for row in table if row and row not in wide])
+
+
+def _signed(text: str) -> str:
+    """With a minus for brackets. A header keeps them in `Force 1 (2)`, or in `(1),(2)`."""
+    if not re.search(r"\( ?[\d.,]", text):
+        return text
+
+    def signed(found: re.Match[str], line: str) -> str:
+        apart = found.start() and not found[1].strip()  # by spaces alone
+        return found[0] if apart and re.search(r"[^\W\deE]{2}", line) else f"{found[1]}-{found[2]}"
+
+    first, *rest = lines = text.splitlines()
+    header = [first] if re.match(r"[^\d]*\(1\)[^\d]+\(2\)", first) else []
+    rows = (BRACKETED.sub(partial(signed, line=line), line) for line in (rest if header else lines))
+    return "\n".join([*header, *rows])
 
 
 def _take_settings(lines: list[str], separator: str, numeric: list[bool | None]) -> list[list[str]]:
@@ -141,6 +164,12 @@ def _separator(body: list[str], first: str, decimal: str | None) -> str:
     for separator in SEPARATORS[:3]:
         if everywhere(re.escape(separator)):
             return separator
+    if (
+        everywhere(r"^(?!.*, )[-+\d].*\d,\d{3}\.\d")
+        and everywhere(r"\.\d+ +[-+\d]")
+        and not everywhere('[:"]')
+    ):
+        return " "  # and the commas mark thousands
     if not everywhere(",") or (decimal == "," and not everywhere('"')):
         return " " if everywhere(r"\d +[-+\d]") and not everywhere(":.*,") else ";"
     if decimal or not all(
