@@ -122,6 +122,18 @@ def test_the_server_takes_a_tables_files_from_the_uploads_only(welds, write):
     assert "bad.csv has two columns" in rows.error[6]
 
 
+def test_a_study_scores_the_fused_model_and_misses_each_input(write, tiny):
+    write(Path("parts"), 96, 10)
+    arms = [{"name": f"no {name}", "without_input": name} for name in SHOWN[:3]]
+    config = tiny | {"data.numbers": "power", "study.repeats": 2, "study.removals": False, "study.arms": arms}
+    full, *without = faultwise.ablate("parts", "study", config=config, verbose=False).rows
+    # A third of the defects show in each input. Without it they rank by chance, which costs a sixth.
+    assert full["shipped_auroc"] > 0.97 and full["auroc"] < 0.85
+    assert all(-0.3 < row["delta"] < -0.07 and row["delta"] == row["shipped_delta"] for row in without)
+    with pytest.raises(faultwise.InputError, match="--validation cannot score"):
+        faultwise.ablate("parts", "other", config=config, validation="parts", verbose=False)
+
+
 def test_a_frozen_further_sensor_is_noticed(welds, write, monkeypatch):
     truth = write(Path("new"), 8, 4)[3:5].assign(path_trace="3.csv")
     monkeypatch.chdir("new")

@@ -158,6 +158,7 @@ class Arm(Section):
     mechanism: str = "other"
     set: dict[str, Any] = {}
     half: Annotated[Literal["defects", "good parts"] | None, AnyCase] = None  # learn from half of these
+    without_input: str = ""  # path, path_NAME or numbers
 
 
 class Sweep(Section):

@@ -12,7 +12,7 @@ from faultwise.errors import InputError
 from faultwise.files import write_whole
 from faultwise.tracker import Relay, Tracker
 from faultwise.workflow.cluster import Cluster
-from faultwise.workflow.studies.arms import NO_MASKS, Recipe
+from faultwise.workflow.studies.arms import Recipe, for_data
 from faultwise.workflow.studies.comparison import HELPS, RISK, Estimate, difference
 from faultwise.workflow.studies.measuring import Measured, measure
 from faultwise.workflow.studies.trials import Trials
@@ -29,7 +29,7 @@ def ablate(
     trials: Trials, recipes: list[Recipe], open_run: OpenRun, tracker: Tracker, cluster: Cluster | None = None
 ) -> list[Row]:
     """A row for each arm. Finished arms are read back, and a failed one does not stop the others."""
-    recipes = [one for one in recipes if one.arm is not NO_MASKS or trials.samples.masked.any()]
+    recipes = for_data(recipes, trials.samples)
     keys = [trials.trunk_key(one) for one in recipes]
     order = sorted(range(len(recipes)), key=lambda i: keys.index(keys[i]))  # arms that share a trunk first
     if cluster:
@@ -51,7 +51,9 @@ def earned(rows: list[Row], recipes: list[Recipe]) -> Recipe | None:
 
     Only one is taken, since no two were tried together.
     """
-    changes = {one.arm.name: one for one in recipes if one.arm.set and not one.arm.half}
+    changes = {
+        one.arm.name: one for one in recipes if one.arm.set and not (one.arm.half or one.arm.without_input)
+    }
     looks = 2 * len(changes) * recipes[0].config.study.repeats  # at two scores
     better = [row for row in rows if row["arm"] in changes and row["shipped_verdict"] == HELPS]
     clear = [row for row in better if row["shipped_p"] < RISK / looks]

@@ -6,6 +6,7 @@ import numpy as np
 
 from faultwise.config.schema import Arm, Config
 from faultwise.config.sources import configure, stated
+from faultwise.dataset.part import MAIN
 from faultwise.dataset.samples import Samples
 from faultwise.dataset.splits import Fold
 from faultwise.errors import InputError, some
@@ -44,7 +45,8 @@ class Recipe:
     @property
     def only_drops(self) -> bool:
         """If so, the network is the full recipe's, and the arm is judged on the whole model."""
-        return bool(self.arm.set) and not self.arm.half and stated(self.arm.set).keys() <= DROPPING
+        arm = self.arm
+        return bool(arm.set or arm.without_input) and not arm.half and stated(arm.set).keys() <= DROPPING
 
 
 def plan(base: Config) -> list[Recipe]:
@@ -69,6 +71,23 @@ def plan(base: Config) -> list[Recipe]:
         if names.count(arm.name) > 1:
             raise InputError(f"Two arms are named `{arm.name}`. Rename one.")
     return [Recipe(arm, _settings(arm, base)) for arm in arms]
+
+
+def for_data(recipes: list[Recipe], samples: Samples) -> list[Recipe]:
+    """The plan with an arm without each of several inputs, and without `no masks` if there are none."""
+    base, names = recipes[0].config, [MAIN, *samples.further] if samples.further else []
+    for arm in (one.arm for one in recipes):
+        if arm.without_input not in ("", *names):
+            has = f"The inputs are {some(names, 20)}." if names else "The parts have only one."
+            raise InputError(f"Arm `{arm.name}`: the input `{arm.without_input}` cannot be left out. {has}")
+    taken = {one.arm.name for one in recipes}
+    arms = [Arm(name=f"no {name}", mechanism=MORE_DATA, without_input=name) for name in names]
+    added = [Recipe(arm, base) for arm in arms if base.study.removals and arm.name not in taken]
+    return [
+        recipes[0],
+        *added,
+        *(one for one in recipes[1:] if one.arm is not NO_MASKS or samples.masked.any()),
+    ]
 
 
 def learned_by(arm: Arm, samples: Samples, folds: list[Fold], seed: int) -> np.ndarray:

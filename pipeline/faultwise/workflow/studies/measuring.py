@@ -5,9 +5,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from faultwise.config.schema import Decision
+from faultwise.dataset.part import MAIN
 from faultwise.decision.calibration import Calibration, balancing_weights
+from faultwise.decision.fusion import Fusion
 from faultwise.decision.policy import Policy
-from faultwise.members.fitting import calibrate
+from faultwise.members.fitting import calibrate, held_out
 from faultwise.members.interface import Fitted
 from faultwise.members.kinds.network import Network
 from faultwise.members.network.outputs import LOGITS
@@ -30,7 +32,8 @@ def measure(trials: Trials, recipe: Recipe, seeds: int, tracker: Tracker) -> Mea
     outcomes = [trials.run(recipe, repeat, tracker) for repeat in range(seeds)]
     others, ensemble = trials.others(recipe, tracker), recipe.config.ensemble
     alone = [_alone(outcome, trials) for outcome in outcomes]
-    whole, facts = zip(*(_shipped(outcome, others, recipe, trials) for outcome in outcomes), strict=True)
+    further = {name: _further(one, recipe, trials) for name, one in trials.further(recipe, tracker).items()}
+    whole, facts = zip(*(_shipped(one, others, further, recipe, trials) for one in outcomes), strict=True)
     evidence, *reweighed = np.concatenate(whole, 1)
     network = Answers(np.concatenate(alone), ensemble.combine, ensemble.members > 1)
     shipped = replace(network, evidence=evidence, reweighed=tuple(reweighed))
@@ -47,20 +50,47 @@ def _alone(outcome: Outcome, trials: Trials) -> np.ndarray:
     return calibration.evidence((outcome.validation if trials.validation else outcome.logits[None])[None])
 
 
-def _shipped(outcome: Outcome, others: Others, recipe: Recipe, trials: Trials) -> tuple[np.ndarray, dict]:
-    """Evidence as weighed on all folds and then without each, and the shares that pass at the limit."""
-    draws, _, classes = outcome.logits.shape
-    network = Fitted(Network(LOGITS, [len(trials.folds), draws, classes]), outcome.logits.mean(0))
-    fitted, prepared = [*others.fitted, network], configured(others.prepared, recipe.config)
+def _calibrations(fitted: list[Fitted], others: Others, recipe: Recipe, trials: Trials) -> list[Calibration]:
+    """On all folds, and then without each."""
+    prepared = configured(others.prepared, recipe.config)
     calibrations = [calibrate(fitted, prepared, others.folds)]
     for number in range(len(others.folds)):
         rest = [replace(one, held_out=one.held_out[trials.held.folds != number]) for one in fitted]
         calibrations.append(calibrate(rest, prepared, others.folds[:number] + others.folds[number + 1 :]))
+    return calibrations
+
+
+def _further(members: Others, recipe: Recipe, trials: Trials) -> np.ndarray:
+    """An input's evidence under each calibration, in the shape of the main input's."""
+    logits = np.stack([one.held_out for one in members.fitted])[:, None, None]
+    return np.array([one.evidence(logits) for one in _calibrations(members.fitted, members, recipe, trials)])
+
+
+def _fused(inputs: list[np.ndarray], others: Others, trials: Trials) -> np.ndarray:
+    """Each input is calibrations × 1 × draws × parts × classes. The fusion leaves out the same folds."""
+    held, fused = held_out(others.prepared.samples, others.folds), []
+    for number, each in enumerate(np.stack(np.broadcast_arrays(*inputs), 1), -1):
+        rows = trials.held.folds != number
+        fused.append(Fusion.fit(each.mean((1, 2))[:, rows], held.among(rows)).evidence(each))
+    return np.array(fused)
+
+
+def _shipped(
+    outcome: Outcome, others: Others, further: dict[str, np.ndarray], recipe: Recipe, trials: Trials
+) -> tuple[np.ndarray, dict]:
+    """Evidence as weighed on all folds and then without each, and the shares that pass at the limit."""
+    draws, _, classes = outcome.logits.shape
+    network = Fitted(Network(LOGITS, [len(trials.folds), draws, classes]), outcome.logits.mean(0))
+    calibrations = _calibrations([*others.fitted, network], others, recipe, trials)
     logits = np.stack(np.broadcast_arrays(*(one.held_out for one in others.fitted), outcome.logits[None]))
     held = calibrations[0].evidence(logits)[0]
     if trials.validation:
         logits = np.stack(np.broadcast_arrays(*others.validation[:, :, None], outcome.validation))
     each = np.array([calibration.evidence(logits) for calibration in calibrations])
+    if further:  # which rules out validation parts
+        kept = [one for name, one in ({MAIN: each} | further).items() if name != recipe.arm.without_input]
+        each = np.broadcast_to(_fused(kept, others, trials), each.shape)
+        held = each[0, 0]
     if not trials.held.has_good:
         return each, {}
     # As defaults, the limits give way to what the parts can support, and refuse nothing.

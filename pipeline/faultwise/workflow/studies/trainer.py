@@ -3,7 +3,7 @@
 import json
 import time
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -78,6 +78,15 @@ class Trainer:
         answers = [_answers(one, parts, len(folds)) for parts in further for one in fitted]
         del prepared.features
         return Others(fitted, np.array(answers), prepared, folds)
+
+    def further(self, recipe: Recipe, name: str, tracker: Tracker) -> Others:
+        """All members of a further input, as `train` fits them under the full recipe."""
+        (kept, folds), config = self._halved(recipe), self.base.for_input(name)
+        own = self.samples.of(name)
+        prepared = PreparedSet(own.weighted(own.weights * kept), fit_sensor(own, config), config, tracker)
+        fitted = [replace(one, tuned=None) for one in fit_members(prepared, folds)]
+        vars(prepared).pop("features", None)
+        return Others(fitted, np.empty(0), prepared, folds)
 
     def _halved(self, recipe: Recipe) -> tuple[np.ndarray, list[Fold]]:
         """Parts that an arm does not learn from are still scored, so that all arms share their parts."""

@@ -79,6 +79,7 @@ class Trials:
         self._trainer = Trainer(samples, validation, base, self.folds)
         self._sent: dict[Path, Callable[[], bytes]] = {}
         self._others: dict[str, Others] = {}
+        self._further: dict[str | None, dict[str, Others]] = {}
         if folder.exists() and not self.work.is_dir() and (folder.is_file() or any(folder.iterdir())):
             raise InputError(f"{folder} exists and does not hold a study. Choose another --out.")
         self.work.mkdir(parents=True, exist_ok=True)
@@ -103,6 +104,13 @@ class Trials:
             fitted = self._trainer.others(recipe, without, self.trunk_key(recipe), tracker)
             self._others = dict(list(self._others.items())[:1]) | {key: fitted}
         return self._others[key]
+
+    def further(self, recipe: Recipe, tracker: Tracker) -> dict[str, Others]:
+        """The further inputs' members. They are fitted once, and again only on half of the parts."""
+        if (half := recipe.arm.half) not in self._further:
+            names = self.samples.further
+            self._further[half] = {name: self._trainer.further(recipe, name, tracker) for name in names}
+        return self._further[half]
 
     def send(self, cluster: Cluster, recipes: Sequence[Recipe]) -> None:
         """Starts the trainings that these recipes may need on the cluster. `run` then waits for them."""

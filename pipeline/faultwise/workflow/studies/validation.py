@@ -18,6 +18,11 @@ from faultwise.workflow.evaluate import match_labels
 
 def load_validation(listing: Listing, training: Samples, config: Config, tracker: Tracker) -> Samples:
     """Without the parts that training has too, and those that its model could not judge."""
+    if training.further:
+        raise InputError(
+            f"--validation cannot score parts of several inputs (path, {some(training.further)}). "
+            "Leave it out, or add its parts to the training table."
+        )
     classes, labels = training.classes, match_labels(listing, training.classes, config.data.good)
     for note in listing.notes:
         tracker.note(note)
