@@ -353,16 +353,15 @@ def inspect(
 @command
 def simulate(
     out: Annotated[Path, Option(metavar="DIR", help="A new or empty folder.")],
-    kind: Annotated[str, Option(metavar="image|signal")] = "image",
+    kind: Annotated[str, Option(metavar="image|signal|weld")] = "image",
     count: Annotated[int, Option(min=1, max=100_000)] = 600,
     seed: Annotated[int, Option(min=0)] = 0,
 ) -> None:
-    """Write simulated thermal images of welds, or bearing vibration, with a label table."""
-    from faultwise.config.sources import configure
+    """Write simulated thermal images of welds, bearing vibration, or welds of several inputs."""
     from faultwise.simulate.examples import write_example
 
     terminal = Terminal()
-    defects = write_example(out, str(configure({"data.kind": kind}).data.kind), count, seed, terminal)
+    defects = write_example(out, kind, count, seed, terminal)
     terminal.note(f"{out}: {count} simulated samples, {defects} of them defective.")
 
 

@@ -43,28 +43,28 @@ def simulate(
     """A frame in °C and a defect's place in pixels and mask. Severity runs from 0 (the noise) to 1."""
     torch_x, seam_y = rng.normal([37, 0], [0.8, 0.5])
     across = Y - seam_y - 0.12 * np.sin(X / 5 + rng.uniform(0, 7))
-    rise = _rise(batch.power * rng.normal(1, 0.02), batch.speed * rng.normal(1, 0.02), torch_x, seam_y)
+    rise = steady_rise(batch.power * rng.normal(1, 0.02), batch.speed * rng.normal(1, 0.02), torch_x, seam_y)
     liquid = special.expit((rise + batch.ambient - MELTING_C) / 25)
     half_width = max(liquid.sum(0).max() * MM_PER_PIXEL / 2, 1.5)
     bead = special.expit((half_width - abs(across)) / 0.2) * special.expit((torch_x - 1 - X) / 0.5)
-    ripples = np.sin(2 * np.pi * (X - 0.3 * across**2) / rng.uniform(1.3, 1.7) + 2 * _texture(rng, 12))
-    solid = 0.75 + 0.25 * bead + 0.015 * bead * ripples + 0.006 * _texture(rng, 4) + 0.004 * _texture(rng, 1)
+    ripples = np.sin(2 * np.pi * (X - 0.3 * across**2) / rng.uniform(1.3, 1.7) + 2 * texture(rng, 12))
+    solid = 0.75 + 0.25 * bead + 0.015 * bead * ripples + 0.006 * texture(rng, 4) + 0.004 * texture(rng, 1)
     emissivity = batch.emissivity * solid * (1 - 0.2 * liquid)
     place, mask = {}, None
     if fault:
         x, y = rng.uniform(5, 24), rng.uniform(-0.5, 0.5) * half_width
         if fault == "lack-of-fusion":
             y = np.copysign(0.9 * half_width, y)
-        change = _disturbance(fault, severity, X - x, across - y, rng)
+        change = disturbance(fault, severity, X - x, across - y, rng)
         rise, mask = rise * (1 + change), abs(change) > MARKED * abs(change).max()
         place = {"defect_x": x / MM_PER_PIXEL, "defect_y": (y + seam_y) / MM_PER_PIXEL + (HEIGHT - 1) / 2}
     for _ in range(rng.poisson(0.7)):  # spatter beside the bead is harmless, and must not be learned
         x, y = rng.uniform(5, 45), rng.choice([-1, 1]) * rng.uniform(half_width + 2, 11)
         rise = rise + rng.uniform(60, 350) * _blob(X - x, across - y, 0.25, 0.25)
-    return _photograph(rise + batch.ambient, emissivity, batch, rng), place, mask
+    return photograph(rise + batch.ambient, emissivity, batch, rng), place, mask
 
 
-def _rise(power: float, speed: float, torch_x: float, seam_y: float) -> np.ndarray:
+def steady_rise(power: float, speed: float, torch_x: float, seam_y: float) -> np.ndarray:
     shape = (2 * HEIGHT, 6 * WIDTH)  # room for the trail to fade before it wraps around
     ky = 2 * np.pi * fft.fftfreq(shape[0], MM_PER_PIXEL)[:, None]
     kx = 2 * np.pi * fft.rfftfreq(shape[1], MM_PER_PIXEL)
@@ -76,7 +76,7 @@ def _rise(power: float, speed: float, torch_x: float, seam_y: float) -> np.ndarr
     return np.minimum(rise, MELTING_C) + 0.45 * np.maximum(rise - MELTING_C, 0)
 
 
-def _disturbance(
+def disturbance(
     fault: str, severity: float, dx: np.ndarray, dy: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """The relative change that a defect makes to the temperature rise around it."""
@@ -98,7 +98,7 @@ def _disturbance(
     return contrast * (0.5 * np.exp(-8 * (distance - 1.3) ** 2) - 2.5**severity * np.exp(-(distance**4)))
 
 
-def _photograph(
+def photograph(
     celsius: np.ndarray, emissivity: np.ndarray, batch: Batch, rng: np.random.Generator
 ) -> np.ndarray:
     def radiance(temperature: np.ndarray | float) -> np.ndarray:
@@ -117,6 +117,6 @@ def _blob(dx: np.ndarray, dy: np.ndarray, length: float, width: float) -> np.nda
     return np.exp(-((dx / length) ** 2 + (dy / width) ** 2) / 2)
 
 
-def _texture(rng: np.random.Generator, grain: float) -> np.ndarray:
+def texture(rng: np.random.Generator, grain: float) -> np.ndarray:
     field = ndimage.gaussian_filter(rng.standard_normal((HEIGHT, WIDTH)), grain)
     return field / field.std()
