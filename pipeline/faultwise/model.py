@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import count
 from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 JOB_PARTS = 64  # that a thread takes at once
-EVIDENCE_IN = "evidence_in"
+EVIDENCE_IN, FRAME = "evidence_in", "frame"
 TEXT_COLUMNS = ("path", "decision", "reason", "label", "model_id", "error", "digest", EVIDENCE_IN)
 
 
@@ -102,7 +103,11 @@ class Model:
     def columns(self) -> list[str]:
         scores = ["p_fault", *self._class_columns, "uncertainty", "disagreement", "novelty"]
         for_review = ["spot_check", "spot_check_rate", "digest"]
-        where = [*WHERE, *[EVIDENCE_IN] * (len(self.inputs) > 1)]
+        where = [
+            *WHERE,
+            *[EVIDENCE_IN] * (len(self.inputs) > 1),
+            *[FRAME] * any(one.takes_sequences for one in self.inputs),
+        ]
         return ["path", "decision", "reason", "label", *scores, "model_id", "error", *for_review, *where]
 
     def parts(self, inputs: Any, passed_over: list[Path] | None = None) -> Iterator[Part]:
@@ -142,16 +147,23 @@ class Model:
         blank = {name: "" if name in TEXT_COLUMNS else None for name in self.columns}
         rate = self.card.config.decision.spot_check_rate
         for one in batch:
-            row = next(judged) if one.scores else {"decision": "review", "reason": unjudged(one.error)}
+            row: Row = next(judged) if one.scores else {"decision": "review", "reason": unjudged(one.error)}
             if one.scores and monitor.repeats(one.part.name, one.watched):
                 row |= {"decision": "review", "reason": FROZEN}
             if one.scores and one.scores.place:
                 row |= dict(zip(WHERE, one.scores.place, strict=True))
             if one.scores and len(self.inputs) > 1:
                 row[EVIDENCE_IN] = one.scores.source
+            if one.scores and one.scores.frame is not None:
+                row[FRAME] = one.scores.frame + 1
+            carried = dict(one.part.columns)
+            if FRAME in blank and FRAME in carried:
+                carried[next(name for n in count(1) if (name := "input_" * n + FRAME) not in carried)] = (
+                    carried.pop(FRAME)
+                )
             row |= {"path": one.part.name, "model_id": self.model_id, "error": one.error}
             row |= {"spot_check": is_spot_check(one.digest, rate), "spot_check_rate": rate}
-            yield blank | row | {"digest": one.digest[:DIGITS]} | dict(one.part.columns)
+            yield blank | row | {"digest": one.digest[:DIGITS]} | carried
 
     def _whole(self, each: Sequence[Scored]) -> Scored:
         if len(each) == 1:

@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 
 from faultwise.config.schema import Data
 from faultwise.errors import UnusableSample
-from faultwise.formats.reading import inspect_file, read, read_any
+from faultwise.formats.reading import inspect_file, read
 from faultwise.formats.sequence import FrameSequence
 
 IMAGE = Data(kind="image")
@@ -159,10 +159,8 @@ def test_flir_files_that_are_cut_off_too_large_or_sequences():
     with pytest.raises(UnusableSample, match="24 × 32 pixels"):
         read(saved(records, "a.jpg"), IMAGE, most_values=500)
     sequence = saved(records + fff(counts(CELSIUS + 5)), "a.seq")
-    with pytest.raises(UnusableSample, match="sequence of 2"):
-        read(sequence, IMAGE)
     assert read(sequence, Data(select="2")).values.min() == pytest.approx(25, abs=0.01)
-    lowest = [frame.values.min() for frame in read_any(sequence, IMAGE).frames()]
+    lowest = [frame.values.min() for frame in read(sequence, IMAGE).frames()]
     assert lowest == pytest.approx([20, 25], abs=0.01)
 
 
@@ -201,7 +199,7 @@ def test_a_damaged_file_gives_frames_or_one_clear_error(form):
             at, piece = rng.randrange(rng.choice([260, len(whole)])), rng.choice(pieces)
             damaged[at : at + rng.choice([len(piece)] * 8 + [0, 9999])] = piece
         try:
-            sample = read_any(saved(bytes(damaged), f"a.{form}"), IMAGE)
+            sample = read(saved(bytes(damaged), f"a.{form}"), IMAGE)
             frames = sample.frames() if isinstance(sample, FrameSequence) else [sample]
             outcomes.add(all(np.isfinite(frame.values).all() for frame in frames))
         except UnusableSample as error:

@@ -193,10 +193,9 @@ def test_a_photograph_is_turned_upright():
     assert read(jpeg(exif=exif), IMAGE).values.shape == (16, 12, 3)
 
 
-def test_a_tiff_of_several_pages_needs_a_choice():
+def test_a_page_of_a_tiff_can_be_chosen():
     cv2.imwritemulti("a.tiff", [FRAME.astype("f4"), FRAME.astype("f4") + 1])
-    with pytest.raises(UnusableSample, match="2 pages"):
-        read(Path("a.tiff"), IMAGE)
+    assert len(read(Path("a.tiff"), IMAGE)) == 2
     assert read(Path("a.tiff"), Data(select="2")).values.min() == pytest.approx(FRAME.min() + 1)
 
 

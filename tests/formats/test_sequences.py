@@ -10,7 +10,7 @@ import tifffile
 from faultwise import InputError
 from faultwise.config.schema import Data
 from faultwise.errors import UnusableSample
-from faultwise.formats.reading import inspect_file, read, read_any
+from faultwise.formats.reading import inspect_file, read
 
 IMAGE = Data(kind="image")
 SCENE = 20 + np.hypot(*np.mgrid[:16, :24]) + np.random.default_rng(0).normal(0, 0.1, (16, 24))
@@ -58,7 +58,7 @@ def test_frames_in_one_table_are_kept_apart(layout, form):
     if form != "plain":
         text = text.replace(",", ";" if "sig" in form else "\t").replace(".", ",").replace("\n", "\r\n")
     path = saved(text, form.replace("plain", "ascii"))
-    np.testing.assert_allclose(values(read_any(path, IMAGE)), FRAMES, atol=1e-4)
+    np.testing.assert_allclose(values(read(path, IMAGE)), FRAMES, atol=1e-4)
     np.testing.assert_allclose(read(path, Data(select="2")).values[..., 0], FRAMES[1], atol=1e-4)
 
 
@@ -89,14 +89,12 @@ def test_a_sequence_is_scaled_cut_and_repaired_frame_by_frame(name):
     counts = (100 * FRAMES).round().astype(np.uint16)
     counts[1, 8, 8] = 0
     path, settings = stack(name, counts), Data(scale=0.01, region="2,4,12,8")
-    sequence = read_any(path, settings, most_values=16 * 24)
+    sequence = read(path, settings, most_values=16 * 24)
     assert (len(sequence), sequence.height, sequence.width, sequence.unit) == (3, 8, 12, "°C")
     np.testing.assert_allclose(values(sequence), FRAMES[:, 4:12, 2:14], atol=0.3)
     facts = inspect_file(path, settings)
     assert (facts["frames"], facts["repaired_pixels"]) == (3, 1)
     assert facts["rate_hz"] == (None if name == "a.npy" else 25)
-    with pytest.raises(UnusableSample, match=r"3 pages.*data\.select"):
-        read(path, settings)
     with pytest.raises(UnusableSample, match="from 1 to 3"):
         read(path, Data(select="4"))
 
@@ -106,16 +104,15 @@ def test_only_one_frame_is_in_memory(name):
     frames = np.ones((100, 128, 160), np.float32)
     path = stack(name, frames)
     tracemalloc.start()
-    total = sum(frame.values.sum() for frame in read_any(path, IMAGE).frames())
+    total = sum(frame.values.sum() for frame in read(path, IMAGE).frames())
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert total == frames.size
     assert peak < frames.nbytes / 5
 
 
-def test_an_array_in_memory_is_no_sequence():
-    with pytest.raises(UnusableSample, match="height × width"):
-        read_any(FRAMES, IMAGE)
+def test_an_array_in_memory_is_a_sequence_too():
+    np.testing.assert_allclose(values(read(FRAMES, IMAGE)), FRAMES, atol=1e-4)
 
 
 STATED = {
@@ -140,7 +137,7 @@ def test_a_unit_holds_for_every_frame_and_leaves_dead_pixels_dead():
     kelvins = FRAMES + 273.15
     kelvins[1, 8, 8] = -9999
     path = saved(f"K,{COLUMNS}\n" + "\n".join(rows(one, lambda r: f"{r + 1},") for one in kelvins))
-    np.testing.assert_allclose(values(read_any(path, Data())), FRAMES, atol=0.3)
+    np.testing.assert_allclose(values(read(path, Data())), FRAMES, atol=0.3)
 
 
 def test_a_setting_is_not_applied_on_top_of_a_stated_unit():

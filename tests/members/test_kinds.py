@@ -46,6 +46,8 @@ def make(request, plates):
 def kind(request, make):
     if request.param == "neighbours" and make is curves:
         pytest.skip("it reads only images")
+    if request.param == "frames":
+        pytest.skip("it reads only sequences, and is tested with them")
     return request.param
 
 

@@ -23,6 +23,7 @@ from faultwise.formats.frame import Frame, checksum
 from faultwise.formats.numbers import Numbers
 from faultwise.formats.reading import Sample, infer_kind, read
 from faultwise.formats.recording import Recording, channel_key
+from faultwise.formats.sequence import FrameSequence
 from faultwise.parallel import in_parallel
 from faultwise.tracker import Tracker
 
@@ -47,6 +48,7 @@ class Entry:
     sample: Sample | Spilled | None
     filled: float = 0.0  # the largest share of a channel that was missing
     thumbnail: np.ndarray = field(default_factory=lambda: np.zeros((1, 1, 8), np.float32))
+    frames: int = 1
     mask: np.ndarray | None = None  # as bits, once `with_masks` has read it
     further: dict[str, "Entry"] = field(default_factory=dict)  # the part's other inputs
 
@@ -121,6 +123,10 @@ class Samples:
         return np.array([entry.part.weight for entry in self.entries])
 
     @property
+    def has_sequences(self) -> bool:
+        return any(entry.frames > 1 for entry in self.entries)
+
+    @property
     def masked(self) -> np.ndarray:
         return np.array([entry.mask is not None for entry in self.entries])
 
@@ -128,7 +134,7 @@ class Samples:
         """Of a sample that is `masked`: true on the defect, in the sample's own pixels."""
         bits = self.entries[index].mask
         assert bits is not None
-        return np.unpackbits(bits, axis=1, count=self[index].values.shape[1]).astype(bool)
+        return np.unpackbits(bits, axis=1, count=still(self[index]).values.shape[1]).astype(bool)
 
     def weighted(self, weights: np.ndarray) -> "Samples":
         pairs = zip(self.entries, weights.tolist(), strict=True)
@@ -195,6 +201,9 @@ def with_masks(samples: Samples, tracker: Tracker) -> Samples:
 
     if not any(entry.part.mask for entry in samples.entries):
         return samples
+    if samples.has_sequences:
+        tracker.note("The masks are not used, since they do not say which frame of a sequence they mark.")
+        return samples
     samples = replace(samples, entries=list(in_parallel(masked, range(len(samples)))))
     tracker.note(
         f"Masks show the place of {samples.masked.sum()} of the {(~samples.reference).sum()} defects."
@@ -204,7 +213,14 @@ def with_masks(samples: Samples, tracker: Tracker) -> Samples:
 
 def digest_of(sample: Sample) -> str:
     """Of the values, so that it survives renaming and saving in another format."""
+    if isinstance(sample, FrameSequence):
+        return sample.digest()
     return sample.whole.digest if isinstance(sample, Frame) and sample.whole else checksum(sample.values)
+
+
+def still(sample: Sample) -> Frame | Recording | Numbers:
+    """Where one picture must stand for a sequence, it is the hottest frame."""
+    return sample.frame(sample.hottest) if isinstance(sample, FrameSequence) else sample
 
 
 def mixed_forms(samples: Samples) -> Finding | None:
@@ -233,22 +249,25 @@ def read_entries(
     def entry(row: int) -> Entry | tuple[str, str]:
         part = listing.parts[row]
         try:
-            sample = read(part.source, settings)
+            sample = still(whole := read(part.source, settings))
         except UnusableSample as error:
             return part.name, str(error)
+        frames = len(whole) if isinstance(whole, FrameSequence) else 1
+        traits = {"file format": getattr(part.source, "suffix", "").lower(), "number of frames": frames}
         return Entry(
             part,
             row,
-            digest_of(sample),
+            digest_of(whole),
             sample.form,
             sample.channels,
             sample.values.size,
             float(sample.values.min()),
-            sample.traits | {"file format": getattr(part.source, "suffix", "").lower()},
+            sample.traits | traits,
             sample.fingerprint(),
-            spill.keep(sample) if spill else None,
+            spill.keep(whole) if spill else None,
             sample.filled if isinstance(sample, Recording) else 0.0,
             np.zeros((1, 1, 8), np.float32) if isinstance(sample, Numbers) else thumbnail(sample),
+            frames,
         )
 
     count = len(listing.parts)

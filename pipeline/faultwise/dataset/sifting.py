@@ -14,6 +14,7 @@ from faultwise.errors import InputError, UnusableSample, some
 from faultwise.formats import pictures
 from faultwise.formats.json_curves import is_curve
 from faultwise.formats.reading import SUFFIXES, Sample, read
+from faultwise.formats.sequence import FrameSequence
 
 DOCUMENTS = {".pdf", ".doc", ".docx", ".odt", ".rtf", ".ppt", ".pptx", ".md", ".rst", ".html", ".htm"}
 DOCUMENTS |= {".yaml", ".yml", ".toml", ".ini", ".cfg", ".names", ".cache", ".tdms_index", ".lnk", ".url"}
@@ -90,6 +91,8 @@ def _holds_boxes(file: Path) -> bool:
 def is_mask(file: Path) -> bool:
     """By its pixels. A name is not enough, since `mask` is also a kind of defect on circuit boards."""
     if file.suffix.lower() not in pictures.SUFFIXES | {".npy"} or not (frame := _sample(file, "image")):
+        return False
+    if isinstance(frame, FrameSequence):
         return False
     return len(np.unique(frame.values)) <= MASK_LEVELS or bool((frame.values == 0).mean() > 0.5)
 

@@ -10,7 +10,11 @@ from typing import IO, Any
 
 import numpy as np
 
+from faultwise.formats.frame import Frame
+from faultwise.formats.numbers import Numbers
 from faultwise.formats.reading import Sample
+from faultwise.formats.recording import Recording
+from faultwise.formats.sequence import FrameSequence
 
 KEPT_BYTES = 2**29
 
@@ -27,6 +31,8 @@ class Spill:
 
     def keep(self, sample: Sample) -> "Sample | Spilled | None":
         """None if the disk is full, which then costs only the time to decode it again."""
+        if isinstance(sample, FrameSequence):  # its frames wait in its own file
+            return sample
         with self.lock:
             self.size += sample.values.nbytes
             if self.size <= KEPT_BYTES:
@@ -43,7 +49,7 @@ class Spill:
 class Spilled:
     spill: Spill
     offset: int
-    rest: Sample  # all but the values
+    rest: Frame | Recording | Numbers  # all but the values
 
     def load(self) -> Sample:
         with self.spill.lock:  # read and not mapped, so that memory stays flat

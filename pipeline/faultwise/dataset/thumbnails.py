@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from scipy import fft
 
-from faultwise.formats.reading import Sample
+from faultwise.formats.frame import Frame
 from faultwise.formats.recording import Recording
 
 PIXELS, SAMPLES, CHANNELS = 64 * 64, 1024, 16
@@ -82,7 +82,7 @@ class Overlay:
         return min(float(np.sign(first * second).mean()) for first, second in (pair, waves))
 
 
-def thumbnail(sample: Sample) -> np.ndarray:
+def thumbnail(sample: Frame | Recording) -> np.ndarray:
     """Channels × rows × columns, each channel on one scale: a grey picture, or the start of a recording."""
     if isinstance(sample, Recording):
         small = sample.values[:CHANNELS, None, :SAMPLES]

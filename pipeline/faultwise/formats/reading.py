@@ -27,7 +27,7 @@ from faultwise.formats.sequence import FrameSequence, frame_or_sequence
 from faultwise.formats.sheet import Sheet, from_array, from_block, from_table
 
 Source = Path | Span | np.ndarray | dict[str, str]  # or a pandas DataFrame or Series. The last holds numbers.
-Sample = Frame | Recording | Numbers
+Sample = Frame | FrameSequence | Recording | Numbers
 Content = Frame | FrameSequence | Sheet | Block | np.ndarray  # the last two can be either kind
 TEXT = {".csv", ".txt", ".tsv", ".lvm", ".asc", ".dat"}
 EITHER = TEXT | {".npy", ".xlsx", *containers.READERS}
@@ -37,16 +37,6 @@ _LOG_LOCK = Lock()  # or every thread that asks for a span would parse the whole
 
 def read(source: Source, settings: Data, most_values: int = MAX_VALUES) -> Sample:
     """A frame of over `most_values` pixels is refused, before it is decoded if its file declares a size."""
-    sample = read_any(source, settings, most_values)
-    if isinstance(sample, FrameSequence):
-        raise UnusableSample(
-            f"a sequence of {len(sample)} pages. Choose one with --set data.select=NUMBER, or split it"
-        )
-    return sample
-
-
-def read_any(source: Source, settings: Data, most_values: int = MAX_VALUES) -> Sample | FrameSequence:
-    """As `read`, and a file of several frames too. An array in memory is never a sequence."""
     if isinstance(source, dict):
         return to_numbers(source, settings)
     with reading("a sample"):
@@ -128,14 +118,15 @@ def _content(source: Source, settings: Data, most_values: int = MAX_VALUES) -> C
         with reading("an array"):
             if _is_table(source, settings):
                 return from_table(source)
-            return _numbers(np.asarray(source), most_values)
+            array = np.asarray(source)
+            return _array(lambda: array, settings, most_values)
     suffix = source.suffix.lower()
     with reading(f"a {suffix} file"):
         size = source.stat().st_size
         if not size:
             raise UnusableSample("the file is empty")
         if suffix == ".npy":
-            return _npy(source, settings, most_values)
+            return _array(lambda: np.load(source, mmap_mode="r", allow_pickle=False), settings, most_values)
         if (content := signal_files.read_binary(source, settings, most_values)) is not None:
             return content
         if suffix == ".xlsx":
@@ -150,9 +141,8 @@ def _content(source: Source, settings: Data, most_values: int = MAX_VALUES) -> C
         return signal_files.read_text(decode(source.read_bytes(), settings.encoding), settings)
 
 
-def _npy(path: Path, settings: Data, most_values: int) -> Content:
-    def mapped() -> np.ndarray:
-        return np.load(path, mmap_mode="r", allow_pickle=False)
+def _array(mapped: Callable[[], np.ndarray], settings: Data, most_values: int) -> Content:
+    """A file is mapped anew for each frame, or its pages would pile up in memory."""
 
     def load(index: int) -> Frame:
         return frame.to_frame(_numbers(mapped()[index], most_values), settings)

@@ -1,17 +1,27 @@
 """A file of several frames, of which only one is in memory at a time."""
 
+import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from faultwise.config.schema import Data
 from faultwise.errors import UnusableSample, reading
-from faultwise.formats.frame import Frame
+from faultwise.formats.frame import Frame, checksum
 from faultwise.formats.limits import check_frames
 
 
-@dataclass(frozen=True)
+class Noted(NamedTuple):
+    """Of one frame."""
+
+    digest: str
+    judged: str  # the digest of data.region alone
+    lowest: float
+    highest: float
+
+
+@dataclass(frozen=True, eq=False)
 class FrameSequence:
     length: int
     height: int  # of data.region, if there is one
@@ -20,6 +30,16 @@ class FrameSequence:
     depth: str
     rate_hz: float | None  # frames a second, if the file states it
     load: Callable[[int], Frame]  # reads the file anew, so that it is never left open
+    # What is known of the frames, so that they need not be decoded again: by frame, and by who measured them.
+    noted: dict[int, Noted] = field(default_factory=dict, init=False)
+    measured: dict[str, Any] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def of(cls, sample: "Frame | FrameSequence") -> "FrameSequence":
+        if isinstance(sample, FrameSequence):
+            return sample
+        height, width, _ = sample.values.shape
+        return cls(1, height, width, sample.unit, sample.depth, None, [sample].__getitem__)
 
     def __len__(self) -> int:
         return self.length
@@ -35,7 +55,26 @@ class FrameSequence:
         """Counted from 0, and repaired."""
         index = range(self.length)[index]
         with _numbered(index):
-            return self._as_stored(index).repaired()
+            frame = self._as_stored(index).repaired()
+        if index not in self.noted:
+            judged, extremes = checksum(frame.values), (float(frame.values.min()), float(frame.values.max()))
+            self.noted[index] = Noted(frame.whole.digest if frame.whole else judged, judged, *extremes)
+        return frame
+
+    def notes(self) -> list[Noted]:
+        for index in range(self.length):
+            if index not in self.noted:
+                self.frame(index)
+        return [self.noted[index] for index in range(self.length)]
+
+    def digest(self, region: bool = False) -> str:
+        each = (one.judged if region else one.digest for one in self.notes())
+        return hashlib.sha256("".join(each).encode()).hexdigest()
+
+    @property
+    def hottest(self) -> int:
+        peaks = [one.highest for one in self.notes()]
+        return peaks.index(max(peaks))
 
     def facts(self) -> dict[str, Any]:
         each = []
@@ -77,7 +116,7 @@ def frame_or_sequence(
     with _numbered(0):
         first = load(0)
     height, width, _ = first.values.shape
-    return FrameSequence(length, height, width, first.unit, first.depth, rate_hz, load)
+    return FrameSequence(length, height, width, first.unit, first.depth, rate_hz or settings.rate_hz, load)
 
 
 @contextmanager

@@ -9,7 +9,9 @@ from faultwise.decision.calibration import Calibration
 from faultwise.members.graph import Graph
 from faultwise.members.interface import EVERY_FOLD, Member
 from faultwise.members.network.outputs import PATCHES, STRIPS
-from faultwise.sensors.prepared import Prepared
+from faultwise.sensors.prepared import FRAMES, Prepared
+
+UNEVEN = PATCHES, STRIPS, FRAMES  # arrays whose lengths differ between parts
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class Ensemble:
 
     def _logits(self, batch: Sequence[Prepared], folds: slice) -> list[np.ndarray]:
         listed = {name: [one.arrays[name] for one in batch] for name in self.reads}
-        rows = {name: each if name in (PATCHES, STRIPS) else np.stack(each) for name, each in listed.items()}
+        rows = {name: each if name in UNEVEN else np.stack(each) for name, each in listed.items()}
         return [member.logits(rows[member.reads], folds) for member in self.members]
 
 

@@ -14,6 +14,7 @@ from faultwise.errors import InputError, some
 from faultwise.members.interface import Fitted, Member
 from faultwise.members.kinds import member_kinds
 from faultwise.members.prepared_set import PreparedSet
+from faultwise.sensors.prepared import FRAMES
 
 
 def fit_members(prepared: PreparedSet, folds: Sequence[Fold]) -> Iterator[Fitted]:
@@ -36,7 +37,7 @@ def calibrate(fitted: Sequence[Fitted], prepared: PreparedSet, folds: Sequence[F
 
     def may_weigh(member: Member) -> bool:
         wanted = member.kind not in settings.left_out and (
-            settings.descriptors or member.reads not in prepared.descriptors
+            settings.descriptors or member.reads not in {*prepared.descriptors, FRAMES}
         )
         return wanted and (samples.classes.has_good or member.needs_defects)  # or a distance tells no class
 

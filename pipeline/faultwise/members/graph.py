@@ -33,6 +33,11 @@ class Graph:
         self.nodes.append(self.onnx.helper.make_node(operator, names, [output, *unread], **attributes))
         return output
 
+    def highest(self, values: str, source: str, *rest: int) -> str:
+        """Among each sample's windows or frames, which follow each other on the second axis."""
+        shape = self("Concat", [0], self("Shape", source, end=1), [-1, *rest], axis=0)
+        return self("ReduceMax", self("Reshape", values, shape), [2], keepdims=0)
+
     def written(self, output: str, shape: list[int | str]) -> bytes:
         helper = self.onnx.helper
         outputs = [helper.make_tensor_value_info(output, DOUBLE, shape)]

@@ -69,6 +69,10 @@ class Member(ABC):
         """Its evidence at each patch, if it has places."""
         return None
 
+    def by_frame(self, array: np.ndarray, folds: slice = EVERY_FOLD) -> np.ndarray | None:
+        """How faulty it finds each frame of a sequence, if it judges them all."""
+        return None
+
     def held_out(self, rows: np.ndarray, folds: Sequence[Fold]) -> np.ndarray:
         """Logits of the training set's rows, each from the model that did not learn it, fold after fold."""
         return np.vstack([self.logits(rows[fold.held], slice(i, i + 1))[0] for i, fold in enumerate(folds)])

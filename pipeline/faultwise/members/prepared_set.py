@@ -13,7 +13,7 @@ from faultwise.dataset.splits import Fold
 from faultwise.members.network.outputs import PATCHES, STRIPS, strips
 from faultwise.parallel import batched, in_parallel
 from faultwise.sensors.interface import Augmentation
-from faultwise.sensors.prepared import Prepared
+from faultwise.sensors.prepared import FRAMES, Prepared
 from faultwise.tracker import Tracker
 
 if TYPE_CHECKING:
@@ -46,6 +46,11 @@ class PreparedSet:
     def plain(self) -> list[Prepared]:
         """Each sample's indicators and doubt."""
         return [views[0] for views in self._views]
+
+    @property
+    def frames(self) -> list[np.ndarray]:
+        """Each sequence's frames × descriptors. Other kinds of sample have none."""
+        return [one.arrays[FRAMES] for one in self.plain if FRAMES in one.arrays]
 
     def lesson(self, views: np.ndarray, fold: Fold) -> tuple[np.ndarray, np.ndarray]:
         """The rows and the labels that a fold's model learns from, in every view."""
@@ -83,7 +88,7 @@ class PreparedSet:
         def views(row: int) -> list[Prepared]:
             sample = self.samples[row]
             measured = (augmentation.measured(sample, row, view) for view in range(count))
-            return [preparation.prepare(one, preparation.families) for one in measured]
+            return [preparation.prepare(one, [*preparation.families, FRAMES]) for one in measured]
 
         rows = self.tracker.steps(range(len(self.samples)), "Describing")
         jobs = in_parallel(lambda some: list(map(views, some)), batched(rows, AT_ONCE))

@@ -9,10 +9,12 @@ import cv2
 import numpy as np
 from PIL import Image, PngImagePlugin
 
+from faultwise.dataset.samples import still
 from faultwise.formats.frame import Frame
 from faultwise.formats.numbers import Numbers
 from faultwise.formats.reading import Sample
 from faultwise.formats.recording import Recording
+from faultwise.formats.sequence import FrameSequence
 from faultwise.input import Input, Place
 from faultwise.model import Model
 from faultwise.sensors.numbers import NumbersPreparation
@@ -56,6 +58,7 @@ class Picture:
 def draw(source: Input, sample: Sample, heat: np.ndarray | None, place: Place | None, side: int) -> Picture:
     """`heat` lies over the frame or along the recording, from 0 (like good parts) to 1 (clearly faulty)."""
     heat = heat if heat is None else heat.clip(0, 1).astype(np.float32)
+    sample = still(sample)
     if isinstance(sample, Frame):
         return _frame(sample, heat, place, side)
     if isinstance(sample, Numbers):
@@ -74,7 +77,9 @@ def explained(
 ) -> Picture:
     """With the model's evidence. `label` and `fold` are those of `explain`."""
     found = explain(model, source, sample, label, fold)
-    picture = draw(source, sample, found.heat, place, side)
+    picture = draw(source, found.shown, found.heat, place, side)
+    if isinstance(sample, FrameSequence) and found.frame is not None:
+        picture.caption.insert(0, f"Frame {found.frame + 1} of {len(sample)}.")
     if len(model.inputs) > 1:
         picture.caption.insert(0, f"The strongest evidence is in {source.name}.")
     if found.descriptors and found.heat is not None:

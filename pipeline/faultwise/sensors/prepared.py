@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-PICTURES = "pictures"  # windows × channels × height × width. The other arrays are families of descriptors.
+PICTURES = "pictures"  # windows × channels × height × width. Most others are families of descriptors.
+FRAMES = "frames"  # frames × descriptors, of a sequence
 Wanted = Collection[str]  # the names of arrays
 
 

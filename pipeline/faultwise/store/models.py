@@ -21,6 +21,7 @@ TYPES = {
     "classes": "faultwise.dataset.classes:Classes",
     "reading": "faultwise.config.schema:Data",
     "image-preparation": "faultwise.sensors.image.preparation:ImagePreparation",
+    "sequence-preparation": "faultwise.sensors.sequence.preparation:SequencePreparation",
     "signal-preparation": "faultwise.sensors.signal.preparation:SignalPreparation",
     "numbers-preparation": "faultwise.sensors.numbers:NumbersPreparation",
     "fusion": "faultwise.decision.fusion:Fusion",

@@ -21,6 +21,8 @@ class Explanation:
     heat: np.ndarray | None  # over the frame or along the recording: 0 is like good parts, 1 clearly faulty
     descriptor_share: float  # of the evidence, for or against
     descriptors: list[str]  # those that weigh most, if descriptors supply most of it
+    shown: Sample  # what the heat lies over: of a sequence, the frame with the evidence
+    frame: int | None  # its index
 
 
 def explain(model: Model, source: Input, sample: Sample, label: int, fold: int | None = None) -> Explanation:
@@ -30,9 +32,10 @@ def explain(model: Model, source: Input, sample: Sample, label: int, fold: int |
     if model.classes.has_good:  # this fault against good or, for a good part, any fault
         target = np.eye(count)[label] if label else np.r_[0, np.full(count - 1, 1 / (count - 1))]
         target -= np.eye(count)[0]
-    part, preparation = as_seen(model, source, sample, fold), source.preparation
-    found = heat_of(source.ensemble.members, part)
-    heat = preparation.on_sample(found.pixels(preparation.picture_shape), sample) if found else None
+    part, preparation = source.encoded([source.prepare(sample)])[0], source.preparation
+    frame, seen, shown = source.strongest(part, sample, folds)
+    found = heat_of(source.ensemble.members, by_fold(model, source, seen, fold))
+    heat = preparation.on_sample(found.pixels(preparation.picture_shape), shown) if found else None
 
     def said(member: Any, weight: float, rows: np.ndarray) -> np.ndarray:
         return weight * member.logits(rows, folds).mean(0) @ target
@@ -50,12 +53,13 @@ def explain(model: Model, source: Input, sample: Sample, label: int, fold: int |
         swapped = np.where(groups == np.arange(len(names))[:, None], member.usual, row)
         for name, effect in zip(names.tolist(), own - said(member, weight, swapped), strict=True):
             effects[name] = effects.get(name, 0) + effect
-    return Explanation(heat, share, sorted(effects, key=lambda name: -abs(effects[name]))[:NAMED])
+    return Explanation(
+        heat, share, sorted(effects, key=lambda name: -abs(effects[name]))[:NAMED], shown, frame
+    )
 
 
-def as_seen(model: Model, source: Input, sample: Sample, fold: int | None = None) -> Prepared:
-    """All that the members read of a sample. With a `fold`, the map is that fold's alone, through torch."""
-    part = source.encoded([source.prepare(sample)])[0]
+def by_fold(model: Model, source: Input, part: Prepared, fold: int | None) -> Prepared:
+    """With that fold's own map, through torch, in place of that of all folds."""
     if fold is None or MAPS not in part.arrays:
         return part
     layers: Any = source.in_torch(model.card.config.training.device).network

@@ -16,7 +16,7 @@ from faultwise.formats.reading import Sample
 from faultwise.input import Place
 from faultwise.model import Model
 from faultwise.tracker import Tracker
-from faultwise.workflow.explain import as_seen
+from faultwise.workflow.explain import by_fold
 
 NEAR = 8  # pixels of the file
 Stopped = tuple[Part, Sample, Place | None, int]  # a defect that did not pass, its place and its group
@@ -51,12 +51,9 @@ def located_held_out(
         for row, fold, decision in zip(held_rows(folds), holders(folds), decisions, strict=True):
             part, faulty = samples.entries[row].part, samples.labels[row] or not samples.classes.has_good
             if part.mask and faulty and decision != "pass":
-                frame = samples[row]
-                yield (
-                    part,
-                    frame,
-                    model.main.place(as_seen(model, model.main, frame, fold), frame),
-                    samples.groups[row],
-                )
+                frame, main = samples[row], model.main
+                if isinstance(frame, Frame):  # a mask does not say which frame of a sequence it marks
+                    seen = by_fold(model, main, main.encoded([main.prepare(frame)])[0], fold)
+                    yield part, frame, main.place(seen, frame), samples.groups[row]
 
     return located(stopped(), tracker)

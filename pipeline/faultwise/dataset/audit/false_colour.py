@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from faultwise.dataset.samples import Samples
+from faultwise.dataset.samples import Samples, still
 
 EXAMINED, COMMON = 40, 0.2  # images, and the share of them that is more than a stray photograph
 PIXELS, COLOURS = 160 * 120, 400
@@ -22,7 +22,7 @@ def false_coloured(samples: Samples) -> tuple[list[str], int]:
         for row in samples.each_class_in_turn()
         if traits[row].get("number of colours") == 3 and traits[row].get("bit depth") == "8-bit"
     ][:EXAMINED]
-    names = [samples.entries[row].name for row in rows if is_false_colour(samples[row].values)]
+    names = [samples.entries[row].name for row in rows if is_false_colour(still(samples[row]).values)]
     return names if len(names) >= COMMON * len(rows) else [], len(rows)
 
 

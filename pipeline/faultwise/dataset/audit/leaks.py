@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from faultwise.dataset.samples import Samples
+from faultwise.dataset.samples import Samples, still
 from faultwise.formats.containers import matching
 from faultwise.formats.recording import channel_key
 
@@ -48,7 +48,7 @@ def find_leaks(samples: Samples) -> Iterator[tuple[str, str]]:
 def _courses(samples: Samples) -> dict[str, Course]:
     names = {channel_key(name): name for name in samples.entries[0].channels}
     found: dict[str, list[tuple[float, float, bool, bool]]] = {key: [] for key in names}
-    for recording in samples if names else ():
+    for recording in map(still, samples) if names else ():
         values = recording.values
         steps, levels = np.diff(values), np.count_nonzero(np.diff(np.sort(values)), axis=1) + 1
         one_way = (steps.min(1) >= 0) | (steps.max(1) <= 0)

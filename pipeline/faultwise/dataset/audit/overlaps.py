@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from faultwise.dataset.audit.duplicates import chain, components, sets_of
-from faultwise.dataset.samples import Samples
+from faultwise.dataset.samples import Samples, still
 from faultwise.dataset.windows import FEWEST_GROUPS
 from faultwise.formats.recording import channel_key
 
@@ -99,7 +99,7 @@ def _overlaps(samples: Samples) -> Iterator[tuple[int, int, int]]:
 
 def _readings(samples: Samples, row: int) -> np.ndarray:
     """One number for the sensors' values at each time, in whatever order the channels are."""
-    recording, unused = samples[row], set(map(channel_key, samples.unused_channels))
+    recording, unused = still(samples[row]), set(map(channel_key, samples.unused_channels))
     values = recording.values[[channel_key(name) not in unused for name in recording.channels]]
     bits = (values + np.float32(0)).view(np.uint32).astype(np.uint64) * MIXER
     return (bits ^ (bits >> np.uint64(32))).sum(0)

@@ -10,9 +10,10 @@ import numpy as np
 from faultwise.dataset.splits import Fold
 from faultwise.members.good_parts import GoodParts
 from faultwise.members.graph import DOUBLE, Graph
-from faultwise.members.interface import Fitted, Rows
+from faultwise.members.interface import EVERY_FOLD, Fitted, Rows
 from faultwise.members.prepared_set import PreparedSet
 from faultwise.parallel import in_parallel
+from faultwise.sensors.prepared import FRAMES
 
 AXES = 64
 SHRINKAGE = 0.02  # added to the correlation matrix
@@ -39,7 +40,7 @@ class Gaussian(GoodParts):
         usual = usual[:: 1 + len(usual) // FIT_SAMPLES]
 
         def member(reads: str, view: View, rows: np.ndarray, lessons: list) -> Gaussian:
-            bend = BEND * (view == "whole")
+            bend = BEND * (view == "whole" or reads == FRAMES)
             each = in_parallel(lambda chosen: fit_gaussian(rows[chosen], bend), lessons)
             arrays = map(np.array, zip(*each, strict=True))
             return cls(reads, len(prepared.samples.classes), 0, 1, view, bend, *arrays)
@@ -48,6 +49,12 @@ class Gaussian(GoodParts):
         for family, views in prepared.descriptors.items():
             fitted = member(family, "whole", views[0, usual], lessons)
             yield fitted.measured(views[0].__getitem__, prepared, folds)
+        if frames := prepared.frames:
+            drawn = [rng.permutation(frames[row])[: FIT_PATCHES // len(usual)].copy() for row in usual]
+            by_frame = [lesson.repeat(list(map(len, drawn))) for lesson in lessons]
+            yield member(FRAMES, "farthest", np.vstack(drawn), by_frame).measured(
+                frames.__getitem__, prepared, folds
+            )
         if not prepared.has_pictures:
             return
         reads, pooled, some = prepared.patch_name, [], []
@@ -65,7 +72,7 @@ class Gaussian(GoodParts):
 
     @property
     def prior(self) -> float:
-        return float(self.view == "whole")
+        return float(bool(self.bend))
 
     @property
     def watches(self) -> bool:
@@ -73,7 +80,7 @@ class Gaussian(GoodParts):
 
     @property
     def reserved(self) -> bool:
-        return self.reads == "levels"
+        return self.reads in ("levels", FRAMES)
 
     @property
     def usual(self) -> np.ndarray:
@@ -81,19 +88,25 @@ class Gaussian(GoodParts):
 
     def distances(self, rows: Rows, folds: slice) -> np.ndarray:
         if self.view == "farthest":
-            return np.array([[self._each(patches, slice(1)).max() for patches in rows]])
+            return np.stack([self._each(one, folds).max(1) for one in rows], 1)
         return self._each(np.vstack([_viewed(one, self.view) for one in rows]), folds)
 
     def heat(self, array: np.ndarray) -> np.ndarray | None:
-        return self.scores(self._each(array, slice(1))[0]) if self.view == "farthest" else None
+        return (
+            self.scores(self._each(array, slice(1))[0])
+            if self.view == "farthest" and self.reads != FRAMES
+            else None
+        )
+
+    def by_frame(self, array: np.ndarray, folds: slice = EVERY_FOLD) -> np.ndarray | None:
+        return self.scores(self._each(array, folds)).mean(0) if self.reads == FRAMES else None
 
     def export_distances(self, graph: Graph) -> str:
         width = self.centre.shape[-1] // (1 + (self.view == "pooled"))
-        rows = graph(
-            "Cast",
-            graph.input(self.reads, ["samples", *[f"{graph.prefix}patches"][: self.view != "whole"], width]),
-            to=DOUBLE,
-        )
+        axis = [graph.prefix + (FRAMES if self.reads == FRAMES else "patches")] * (self.view != "whole")
+        rows = graph("Cast", source := graph.input(self.reads, ["samples", *axis, width]), to=DOUBLE)
+        if self.view == "farthest":
+            rows = graph("Reshape", rows, [-1, width])
         if self.view == "pooled":
             mean = graph("ReduceMean", rows, [1])
             variance = graph("ReduceMean", graph("Pow", graph("Sub", rows, mean), 2.0), [1])
@@ -105,7 +118,7 @@ class Gaussian(GoodParts):
         along = graph("MatMul", standard, self.axes)
         each = graph("Sub", *(graph("ReduceSumSquare", one, [2], keepdims=0) for one in (standard, along)))
         each = graph("Add", each, self._floor)
-        return graph("Transpose", graph("ReduceMax", each, [1])) if self.view == "farthest" else each
+        return graph.highest(each, source) if self.view == "farthest" else each
 
     @property
     def _floor(self) -> float:
@@ -117,7 +130,7 @@ class Gaussian(GoodParts):
         folds = folds if len(self.centre) > 1 else slice(1)
         standard = _standard(rows, self.centre[folds], self.scale[folds], self.bend)
         # The difference cancels most digits. In single precision, a score would depend on its batch.
-        standard = standard if self.view == "farthest" else standard.astype(np.float64)
+        standard = standard if self.view == "farthest" and not self.bend else standard.astype(np.float64)
         along = standard @ self.axes[folds]
         return np.vecdot(standard, standard) - np.vecdot(along, along) + self._floor
 

@@ -37,7 +37,9 @@ class Neighbours(GoodParts):
         if prepared.patch_name != PATCHES or not prepared.samples.classes.has_good:
             return
         usual, first = prepared.samples.usual, prepared.patches(0)
-        grid = grid_of(len(first), prepared.augmentation.preparation.picture_shape)
+        grid = grid_of(
+            len(first) // int(prepared.features.counts[0]), prepared.augmentation.preparation.picture_shape
+        )
         places = np.mgrid[: grid[0], : grid[1]].transpose(1, 2, 0).astype(np.float32) / max(grid)
         blank = cls(PATCHES, len(prepared.samples.classes), 0, 1, len(folds), grid, places, np.empty(0))
         parts = [fold.held for fold in folds] + [folds[0].fit][: len(folds) == 1]
@@ -45,7 +47,10 @@ class Neighbours(GoodParts):
 
         def candidates(rows: np.ndarray) -> np.ndarray:
             rows = rng.permutation(rows[usual[rows]])[: most // 10].tolist()
-            each = (rng.permutation(blank._features(prepared.patches(row))) for row in rows)
+            each = (
+                rng.permutation(np.vstack(list(map(blank._features, blank._windows(prepared.patches(row))))))
+                for row in rows
+            )
             return np.vstack([one[: most // len(rows)].copy() for one in each])
 
         if not all(usual[rows].any() for rows in parts):
@@ -65,17 +70,20 @@ class Neighbours(GoodParts):
         return 1.0
 
     def distances(self, rows: Rows, folds: slice) -> np.ndarray:
-        nearest = (self._nearest(patches, folds) for patches in rows)
-        return np.stack([np.sort(one)[:, -self._farthest :].mean(1) for one in nearest], 1)
+        def farthest(patches: np.ndarray) -> np.ndarray:
+            return np.sort(self._nearest(patches, folds))[:, -self._farthest :].mean(1)
+
+        return np.stack([np.max(list(map(farthest, self._windows(one))), 0) for one in rows], 1)
 
     def heat(self, array: np.ndarray) -> np.ndarray:
+        """Of one window."""
         sparse = self.scores(self._nearest(array, slice(1))).reshape(self._places.shape[:2])
         return sparse.repeat(self._step, 0).repeat(self._step, 1)[: self.grid[0], : self.grid[1]].ravel()
 
     def export_distances(self, graph: Graph) -> str:
         (blocks, size, width), step = self.bank.shape, self._step
         patches = graph.input(self.reads, ["samples", f"{graph.prefix}patches", width - 2])
-        maps = graph("Reshape", graph("Transpose", patches, perm=[0, 2, 1]), [0, 0, *self.grid])
+        maps = graph("Transpose", graph("Reshape", patches, [-1, *self.grid, width - 2]), perm=[0, 3, 1, 2])
         padded = graph("Pad", maps, [0, 0, 1, 1] * 2, mode="edge")
         smooth = graph("AveragePool", padded, kernel_shape=[3, 3], strides=[step, step])
         looks = graph(
@@ -90,7 +98,10 @@ class Neighbours(GoodParts):
         nearest = graph("Add", nearest, graph("ReduceSumSquare", features, [2]))
         others = graph("ReduceMin", graph("Gather", nearest, self._searched, axis=2), [3], keepdims=0)
         farthest = graph("TopK", others, [self._farthest], axis=1, outputs=2)
-        return graph("Transpose", graph("ReduceMean", farthest, [1], keepdims=0))
+        return graph.highest(graph("Transpose", graph("ReduceMean", farthest, [1], keepdims=0)), patches)
+
+    def _windows(self, patches: np.ndarray) -> np.ndarray:
+        return patches.reshape(-1, prod(self.grid), patches.shape[1])
 
     def _nearest(self, patches: np.ndarray, folds: slice) -> np.ndarray:
         """Squared distances as folds × patches."""

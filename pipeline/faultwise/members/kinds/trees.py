@@ -31,11 +31,8 @@ class Trees(Member):
 
     @classmethod
     def fit(cls, prepared: PreparedSet, folds: Sequence[Fold], before: Sequence[Fitted]) -> Iterator[Fitted]:
-        from sklearn.ensemble import ExtraTreesClassifier
-
         def forest(job: tuple[np.ndarray, Fold]) -> Any:
-            grown = ExtraTreesClassifier(TREES, max_leaf_nodes=MAX_LEAVES, random_state=job[1].seed)
-            return grown.fit(*prepared.lesson(*job))
+            return grown(*prepared.lesson(*job), job[1].seed)
 
         for family, views in prepared.descriptors.items() if prepared.config.ensemble.descriptors else ():
             forests = list(in_parallel(forest, [(views, fold) for fold in folds]))
@@ -59,6 +56,9 @@ class Trees(Member):
         return np.log(votes + FLOOR).swapaxes(0, 1)
 
     def export(self, graph: Graph) -> str:
+        return self._exported(graph, graph.input(self.reads, ["samples", len(self.usual)]))
+
+    def _exported(self, graph: Graph, rows: str) -> str:
         (folds, trees), classes, roots = self.roots.shape, self.shares.shape[1], self.roots.ravel()
         every = np.arange(len(self.feature))
         tree, is_leaf = np.searchsorted(roots, every, "right") - 1, self.children[:, 0] == every
@@ -84,7 +84,7 @@ class Trees(Member):
         attributes = {name: array.tolist() for name, array in lists.items()}
         sums = graph(
             "TreeEnsembleRegressor",
-            graph.input(self.reads, ["samples", len(self.usual)]),
+            rows,
             domain="ai.onnx.ml",
             n_targets=folds * classes,
             **attributes,
@@ -92,6 +92,12 @@ class Trees(Member):
         votes = graph("Div", graph("Cast", sums, to=DOUBLE), float(trees))
         logits = graph("Reshape", graph("Log", graph("Add", votes, FLOOR)), [-1, folds, classes])
         return graph("Transpose", logits, perm=[1, 0, 2])
+
+
+def grown(rows: np.ndarray, labels: np.ndarray, seed: int) -> Any:
+    from sklearn.ensemble import ExtraTreesClassifier
+
+    return ExtraTreesClassifier(TREES, max_leaf_nodes=MAX_LEAVES, random_state=seed).fit(rows, labels)
 
 
 def as_arrays(forests: Sequence[Any]) -> tuple[np.ndarray, ...]:

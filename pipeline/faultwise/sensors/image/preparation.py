@@ -13,6 +13,7 @@ from faultwise.config.schema import Config, Physics
 from faultwise.errors import InputError, UnusableSample
 from faultwise.formats.frame import CELSIUS, Frame
 from faultwise.formats.limits import MAX_VALUES
+from faultwise.formats.sequence import FrameSequence
 from faultwise.parallel import batched, in_parallel
 from faultwise.sensors.image import descriptors
 from faultwise.sensors.prepared import PICTURES, Prepared, Wanted
@@ -83,7 +84,12 @@ class ImagePreparation:
     def picture_shape(self) -> list[int]:
         return [self.channels[-1], *self.canvas]
 
-    def prepare(self, frame: Frame, wanted: Wanted) -> Prepared:
+    def prepare(self, frame: Frame | FrameSequence, wanted: Wanted) -> Prepared:
+        if isinstance(frame, FrameSequence):
+            raise UnusableSample(
+                f"a sequence of {len(frame)} pages, but the model was trained on single frames. "
+                "Split the file, or train on sequences, or on one page with --set data.select=NUMBER"
+            )
         values, count = frame.values, frame.values.shape[2]
         if (frame.unit, frame.depth) != (self.unit, self.depth) or count not in self.channels:
             raise UnusableSample(
@@ -107,8 +113,10 @@ class ImagePreparation:
         return cv2.copyMakeBorder(fitted, *margins, cv2.BORDER_REPLICATE).reshape(*self.canvas, -1)
 
     def descriptor_names(self, family: str, count: int) -> list[str]:
-        levels = [f"{level * self.spread + np.mean(self.mean):.4g} {self.unit}" for level in self.isotherms]
-        return descriptors.names(levels, self.channels[-1])
+        return descriptors.names(self.in_units(self.isotherms), self.channels[-1])
+
+    def in_units(self, levels: list[float]) -> list[str]:
+        return [f"{level * self.spread + np.mean(self.mean):.4g} {self.unit}" for level in levels]
 
     def indicator_names(self) -> list[tuple[str, str, float]]:
         low, high, unit = (

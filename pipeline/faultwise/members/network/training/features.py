@@ -70,12 +70,20 @@ class Features:
         if self.fresh:
             self._fill([1], [epoch], range(len(self.samples)))
 
-    def batch(self, indices: np.ndarray, rng: np.random.Generator) -> tuple[torch.Tensor, Marks]:
-        """One window of each sample, in a random view, and their masks in that view."""
+    def batch(
+        self, indices: np.ndarray, rng: np.random.Generator, faulty: dict[int, np.ndarray] | None = None
+    ) -> tuple[torch.Tensor, Marks]:
+        """One window of each sample, in a random view, and their masks in that view.
+
+        `faulty` gives the chance of each window, for samples whose windows are not alike.
+        """
         views, windows = (
             rng.integers(self.fresh, self.views, len(indices)),
             rng.integers(self.counts[indices]),
         )
+        for position, index in enumerate(indices.tolist()):
+            if faulty and index in faulty:
+                windows[position] = rng.choice(len(faulty[index]), p=faulty[index])
         chosen = zip(views, indices, windows, strict=True)
         stored = (self.store.get((view, index), window, 1) for view, index, window in chosen)
         marks = [self.marks.get(key) for key in zip(views, indices, strict=True)]

@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 import torch
+from scipy.special import softmax
 from timm.layers import DropPath
 from torch import nn
 
@@ -59,6 +60,7 @@ class Learner(nn.Module):
         chances = balancing_weights(self.labels[self.rows])
         batches = rng.choice(self.rows, (self.steps, self.settings.batch_size), p=chances)
         cycle = self.steps * self.settings.epochs // self.config.ensemble.snapshots
+        faulty = self._faulty_frames() if self.features.samples.has_sequences else None
         for layer in self.member.modules():  # a backbone's own random layers would share one stream
             layer.training = not isinstance(layer, nn.Dropout | DropPath)
         results = []
@@ -69,7 +71,7 @@ class Learner(nn.Module):
             share = _rate(position, cycle) if finished <= len(self.snapshots) else 0
             for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
                 group["lr"] = rate * share
-            results.append(self._step(batch, *self.features.batch(batch, rng)))
+            results.append(self._step(batch, *self.features.batch(batch, rng, faulty)))
         return dict(zip(("train_loss", "train_accuracy"), torch.stack(results).mean(0).tolist(), strict=True))
 
     @torch.inference_mode()
@@ -100,6 +102,22 @@ class Learner(nn.Module):
                 pooled = torch.cat([member.pooled(chunk)[0] for chunk in self.features.plain(self.fold.fit)])
                 member.set_posterior(posterior.laplace_samples(member.classifier, pooled))
         return members
+
+    @torch.inference_mode()
+    def _faulty_frames(self) -> dict[int, np.ndarray]:
+        """A defect may show in one frame only. Each is drawn by the odds that the member so far gives it."""
+        self.eval()
+        rows = self.fold.fit[~self.features.samples.reference[self.fold.fit]]
+        if not len(rows):
+            return {}
+        logits = (
+            torch.cat([self.member(chunk)[0][0] for chunk in self.features.plain(rows)])
+            .double()
+            .cpu()
+            .numpy()
+        )
+        each = zip(rows.tolist(), np.split(logits, self.features.counts[rows].cumsum()), strict=False)
+        return {row: softmax(np.nan_to_num(own[:, self.labels[row]] - own[:, 0])) for row, own in each}
 
     def _step(self, batch: np.ndarray, inputs: torch.Tensor, marks: Marks) -> torch.Tensor:
         settings, targets = self.settings, torch.from_numpy(self.labels[batch]).to(inputs.device)
