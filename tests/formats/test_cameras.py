@@ -70,10 +70,9 @@ def test_a_photograph_in_a_tiff_is_rgb(mode, compression):
     np.testing.assert_allclose(read(Path("a.tif"), IMAGE).values.mean((0, 1)), (200, 90, 30), atol=3)
 
 
-def test_a_stack_of_any_depth_needs_a_choice_and_unknown_bands_are_refused():
+def test_a_stack_of_any_depth_is_a_sequence_and_unknown_bands_are_refused():
     tifffile.imwrite("a.tif", RNG.random((2, 16, 24)))
-    with pytest.raises(UnusableSample, match="2 pages"):
-        read(Path("a.tif"), IMAGE)
+    assert len(read(Path("a.tif"), IMAGE)) == 2
     tifffile.imwrite("a.tif", WORDS[..., :2], **GREY)
     with pytest.raises(UnusableSample, match="neither grey nor RGB"):
         read(Path("a.tif"), IMAGE)

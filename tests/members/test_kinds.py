@@ -18,7 +18,7 @@ from faultwise.members.prepared_set import PreparedSet
 from faultwise.sensors.kinds import fit_sensor
 from faultwise.tracker import Tracker
 from faultwise.workflow.additions import examine
-from faultwise.workflow.export import run_evidence
+from faultwise.workflow.export import evidence_graph, run_evidence
 from faultwise.workflow.train import train
 
 
@@ -94,7 +94,8 @@ def test_it_is_saved_and_loaded(trained, make):
 
 def test_its_export_gives_its_evidence(trained, make):
     batch, ensemble = prepared(trained.model, make(30, seed=3)[0]), trained.model.main.ensemble
-    found = run_evidence(session(ensemble.graph(batch[0])), batch)
+    runtime = session(evidence_graph(trained.model, batch[:1]))
+    found = np.stack([run_evidence(runtime, trained.model, [one]) for one in batch], 1)
     np.testing.assert_allclose(found, ensemble.evidence(batch), atol=1e-3)
 
 

@@ -19,11 +19,11 @@ Y, X = np.mgrid[:32, :48]
 
 
 def film(rng, length, spot=None, cooling=6.0):
-    """A simulated plate that cools. One frame may have a hot spot, at x = 30 and y = 10."""
+    """A simulated plate that cools. One frame may have a hot spot."""
     levels = 10 * np.exp(-np.arange(length) / cooling) + rng.normal(300, 1)
     frames = levels[:, None, None] + X / 2 + rng.normal(0, 1, (length, *X.shape))
     if spot is not None:
-        frames[spot] += 25 * np.exp(-((Y - 10) ** 2 + (X - 30) ** 2) / 8)
+        frames[spot] += 25 * np.exp(-((Y - rng.uniform(6, 26)) ** 2 + (X - rng.uniform(6, 42)) ** 2) / 8)
     return frames.astype(np.float32)
 
 
@@ -46,7 +46,8 @@ def test_one_faulty_frame_counts_and_is_named(filmed):
     assert not table.error.any() and (table.decision[faulty] != "pass").all()
     assert roc_auc_score(faulty, table.p_fault) > 0.95
     assert table.frame[faulty].tolist() == [spot + 1 for spot in spots if spot is not None]
-    assert np.median(np.hypot(table.where_x - 30, table.where_y - 10)[faulty]) < 8
+    true = [divmod((arrays[row][spots[row]] - X / 2).argmax(), 48) for row in np.flatnonzero(faulty)]
+    assert np.median(np.hypot(*(table[["where_y", "where_x"]][faulty].to_numpy() - true).T)) < 8
     sample = read(arrays[1], filmed.main.reading)
     assert (
         explained(filmed, filmed.main, sample, 1, None, 100).caption[0].startswith(f"Frame {spots[1] + 1} of")
