@@ -74,7 +74,7 @@ def test_a_dead_sensor_never_passes_and_descriptors_are_named(tiny):
     model = faultwise.train(arrays[1:], ["high", "good"] * 20, config=tiny, track=False, verbose=False)
     table = model.predict([arrays[0], arrays[0] * [1, 0]])
     assert table.decision.tolist() == ["pass", "review"] and "channel 2" in table.reason[1]
-    explanation = explain(model, read(arrays[1], model.main.reading), 1)
+    explanation = explain(model, model.main, read(arrays[1], model.main.reading), 1)
     assert explanation.descriptor_share > 0.5 and explanation.heat.shape == (200,)
     assert not any(name.startswith("channel 2:") for name in explanation.descriptors[:1])
 

@@ -45,7 +45,9 @@ def test_defects_get_their_place_and_red_and_parts_that_pass_get_neither(name, r
     assert passed.any() and (table.where_x.isna() == passed).all() and (table.where_y.isna() == passed).all()
     misses = table[["where_x", "where_y"]].to_numpy() - np.array(list(map(spot_of, frames)))
     assert np.mean(np.hypot(*misses[spotted].T) <= 8) >= 0.8
-    peaks = np.array([explain(model, read(frame, model.main.reading), 1).heat.max() for frame in frames])
+    peaks = np.array(
+        [explain(model, model.main, read(frame, model.main.reading), 1).heat.max() for frame in frames]
+    )
     assert np.median(peaks[passed]) < 0.5 and np.median(peaks[spotted]) > 0.9
 
 
