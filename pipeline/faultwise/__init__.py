@@ -1,6 +1,7 @@
 """Fault detection for small industrial data: pass, review or reject, with limits that hold."""
 
 import os
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from faultwise.errors import DriftWarning, InputError
@@ -27,9 +28,11 @@ if TYPE_CHECKING:
         train,
         tune,
     )
+    from faultwise.estimator import Classifier
 
 __version__ = "0.3.0"
 __all__ = [
+    "Classifier",
     "DriftWarning",
     "InputError",
     "Model",
@@ -50,7 +53,11 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     # Imported on first use, so that `faultwise --help` does not wait for the numerical libraries.
     if name in __all__:
-        from faultwise import api
-
-        return getattr(api, name)
+        return getattr(
+            import_module("faultwise.estimator" if name == "Classifier" else "faultwise.api"), name
+        )
     raise AttributeError(f"module 'faultwise' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

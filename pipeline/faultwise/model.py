@@ -28,6 +28,7 @@ from faultwise.parallel import batched, in_parallel
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.figure import Figure
 
 JOB_PARTS = 64  # that a thread takes at once
 EVIDENCE_IN, FRAME = "evidence_in", "frame"
@@ -63,10 +64,21 @@ class Model:
         table = pd.DataFrame([held(row, drift) for row in rows], columns=columns)
         numbers = {name: float for name in self.columns if name not in TEXT_COLUMNS}
         table = table.astype(numbers | {"spot_check": bool})
+        if values := self.classes.values:
+            given = dict(zip(self.classes.names, values, strict=False)) | {"": None}
+            table["label"] = pd.Series(
+                [given.get(name, name) for name in table.label], dtype=object
+            ).infer_objects()
         table.attrs["drift"] = list(drift.moved)
         if drift.moved:
             warnings.warn(str(drift), DriftWarning, stacklevel=2)
         return table
+
+    def explain(self, inputs: Any) -> "list[Figure]":
+        """A Matplotlib figure for each input, with its decision and its heatmap."""
+        from faultwise.reports.figures import figures
+
+        return figures(self, self.parts(inputs))
 
     def save(self, folder: str | Path) -> None:
         from faultwise.store.models import save_model

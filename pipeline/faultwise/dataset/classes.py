@@ -1,8 +1,9 @@
 """The classes of a data set, and which of them is the good one."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -24,6 +25,9 @@ def good_names(good: str | None) -> set[str]:
 class Classes:
     names: list[str]  # the good class, if there is one, comes first
     has_good: bool
+    values: list[Any] = field(
+        default_factory=list
+    )  # each name as it was given, if as a number or truth value
 
     @classmethod
     def of(cls, labels: Sequence[str], good: str | None, origin: str) -> "Classes":
@@ -44,6 +48,9 @@ class Classes:
         key = _good_key(spellings, good, origin)
         names = [spellings[label] for label in sorted(spellings, key=lambda label: (label != key, label))]
         return cls(names if len(names) > 1 else [*names, ANY_FAULT], key is not None)
+
+    def typed(self, given: Mapping[str, Any]) -> "Classes":
+        return replace(self, values=[given.get(name, name) for name in self.names] if given else [])
 
     def encode(self, labels: Sequence[str]) -> np.ndarray:
         index = {fold(name): position for position, name in enumerate(self.names)}

@@ -24,6 +24,9 @@ class Listing:
     parts: list[Part]
     window: int | None = None  # the length that a long log was cut to
     notes: list[str] = field(default_factory=list)
+    values: dict[str, Any] = field(
+        default_factory=dict
+    )  # the labels that Python gave as numbers, by their text
 
     @property
     def labels(self) -> list[str]:
@@ -44,16 +47,18 @@ def list_labelled(
     """DATA: a folder, a label table, a long log, or paths or arrays with their labels."""
     if tables.lists_parts(data) and labels is None and groups is None:
         table, said = tables.of_frame(data), list[str]()
-        return Listing(str(table.path), from_table(table.path, {"": table}, settings, said), notes=said)
-    if tables.lists_parts(data):  # as scikit-learn gives them: the rows, and their labels apart
-        parts = table_parts(tables.of_frame(data))
-        named = _from_memory([part.source for part in parts], labels, groups).parts
-        pairs = zip(parts, named, strict=True)
-        return Listing(
-            "the DataFrame", [replace(one, label=its.label, group=its.group) for one, its in pairs]
+        parts = from_table(table.path, {"": table}, settings, said)
+        labels = next(
+            (
+                cells
+                for name, cells in data.items()
+                if tables.fold(str(name)) == tables.fold(settings.label_column)
+            ),
+            (),
         )
+        return Listing(str(table.path), parts, notes=said, values=_values(labels))
     if not isinstance(data, str | Path):
-        return _from_memory(list(data), labels, groups)
+        return _from_memory(data, labels, groups)
     if labels is not None or groups is not None:
         raise InputError(f"{data} brings its own labels and groups. Pass them only with a list of samples.")
     path = Path(data)
@@ -72,15 +77,26 @@ def list_labelled(
     return Listing(str(path), *from_log(path, settings, notes), notes)
 
 
-def _from_memory(items: list[Any], labels: Sequence[Any] | None, groups: Sequence[Any] | None) -> Listing:
+def _from_memory(data: Any, labels: Sequence[Any] | None, groups: Sequence[Any] | None) -> Listing:
     if labels is None:
         raise InputError("A list of samples needs its labels: faultwise.train(samples, labels).")
-    sources = [Path(item) if isinstance(item, str | Path) else item for item in items]
-    names = [str(s) if isinstance(s, Path) else f"array {i}" for i, s in enumerate(sources)]
-    as_text = [""] * len(items) if groups is None else _as_text(groups, len(items), "groups")
-    return Listing(
-        "the samples", list(map(Part, names, sources, _as_text(labels, len(items), "labels"), as_text))
-    )
+    if tables.lists_parts(data):
+        parts = table_parts(tables.of_frame(data))
+    else:
+        parts = [
+            Part(str(one), Path(one)) if isinstance(one, str | Path) else Part(f"array {i}", one)
+            for i, one in enumerate(data)
+        ]
+    labels = list(labels)
+    named = [""] * len(parts) if groups is None else _as_text(groups, len(parts), "groups")
+    each = zip(parts, _as_text(labels, len(parts), "labels"), named, strict=True)
+    parts = [replace(part, label=label, group=group) for part, label, group in each]
+    return Listing("the samples", parts, values=_values(labels))
+
+
+def _values(labels: Iterable[Any]) -> dict[str, Any]:
+    numbers = (label for label in labels if isinstance(label, int | float | np.number | np.bool_))
+    return {str(label): np.asarray(label).item() for label in numbers}
 
 
 def _as_text(values: Iterable[Any], count: int, what: str) -> list[str]:

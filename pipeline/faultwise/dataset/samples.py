@@ -166,7 +166,7 @@ class Samples:
 
 
 def load_samples(listing: Listing, settings: Data, tracker: Tracker) -> Samples:
-    classes = Classes.of(listing.labels, settings.good, listing.origin)
+    classes = Classes.of(listing.labels, settings.good, listing.origin).typed(listing.values)
     kind = settings.kind or infer_kind([part.source for part in listing.parts], settings)
     settings = settings.model_copy(update={"kind": kind, "window": listing.window})
     for note in listing.notes:

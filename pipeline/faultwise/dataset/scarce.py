@@ -35,7 +35,7 @@ def with_scarce_faults_merged(samples: Samples, tracker: Tracker) -> Samples:
         f"A class takes {MIN_SAMPLES} parts in {MIN_GROUPS} groups, so for now "
         f"{some(samples.classes.names[label] for label in scarce)} count as {target}."
     )
-    classes = Classes(list(dict.fromkeys([*names, target])), True)
+    classes = Classes(list(dict.fromkeys([*names, target])), True).typed(samples.listing.values)
     labels = classes.encode(np.where(merged, target, np.array(samples.classes.names)[labels]).tolist())
     return replace(samples, classes=classes, labels=labels)
 

@@ -15,7 +15,7 @@ from faultwise.errors import UnusableSample
 from faultwise.input import Place, Scored
 from faultwise.model import EVIDENCE_IN, Model
 from faultwise.parallel import batched, in_parallel
-from faultwise.reports.heatmaps import LARGE, SMALL, explained
+from faultwise.reports.heatmaps import LARGE, SMALL, Picture, explained
 from faultwise.reports.wording import promises
 
 JOB_PARTS = 16  # that a thread draws at once
@@ -102,8 +102,12 @@ class Batch:
 
 def drawn(model: Model, row: Row, part: Part) -> bytes:
     """A judged input with its heatmap, as PNG."""
+    return picture_of(model, row, part).as_file()
+
+
+def picture_of(model: Model, row: Row, part: Part) -> Picture:
     label, source = model.classes.names.index(row["label"]), model.input(row.get(EVIDENCE_IN))
-    return explained(model, source, source.read(part), label, _place(row), LARGE).as_file()
+    return explained(model, source, source.read(part), label, _place(row), LARGE)
 
 
 def _place(row: Row) -> Place | None:
