@@ -72,7 +72,7 @@ def test_a_kill_or_a_full_disk_keeps_the_earlier_predictions(cli, saved, folders
 
     cli("predict", saved, folders, "--out", "p.csv")
     before = {file: file.read_bytes() for file in Path().iterdir()}
-    killed("faultwise.model:Model", "prepare", "predict", saved, folders / "spot", "--out", "p.csv")
+    killed("faultwise.input:Input", "prepare", "predict", saved, folders / "spot", "--out", "p.csv")
     monkeypatch.setattr(os, "fsync", full)
     result = cli("predict", saved, folders / "spot", "--out", "p.csv")
     assert result.exit_code == 2 and "No space left" in result.stderr

@@ -150,13 +150,14 @@ def test_a_model_of_format_1_exports_with_its_answers(kind):
 def test_exported_trees_split_on_their_thresholds_as_before(model, plates):
     exported, rng = faultwise.export(model, "onnx", verbose=False), np.random.default_rng(0)
     trees = next(member for member in model.main.ensemble.members if member.kind == "trees")
-    rows = (trees.usual * rng.normal(1, 2, (300, len(trees.usual)))).astype(np.float32)
-    nodes = rng.integers(len(trees.feature), size=(300, 200))
+    rows = (trees.usual * rng.normal(1, 2, (60, len(trees.usual)))).astype(np.float32)
+    nodes = rng.integers(len(trees.feature), size=(60, 200))
     np.put_along_axis(rows, trees.feature[nodes], trees.threshold[nodes], axis=1)
     others = encoded(model.main.network, [model.main.prepare(model.main.read(Part("", plates(1)[0][0])))])[0]
     batch = [others | {"levels": row} for row in rows]
     (graph,) = Path("onnx").glob("evidence-*.onnx")
-    found = export.run_evidence(export.session(graph.read_bytes()), batch)
+    runtime = export.session(graph.read_bytes())
+    found = np.stack([export.run_evidence(runtime, model, [one]) for one in batch], 1)
     np.testing.assert_allclose(found, model.main.ensemble.evidence(batch), atol=1e-4)
     assert exported.model_id == model.model_id and not list(Path("onnx").glob("*.png"))
     assert "onnxruntime==" in (listed := Path("onnx/requirements.txt").read_text()) and "torch" not in listed

@@ -12,7 +12,7 @@ from faultwise.config.schema import Data
 from faultwise.dataset.classes import Classes
 from faultwise.dataset.listing import list_labelled
 from faultwise.errors import UnusableSample
-from faultwise.model import Model
+from faultwise.input import Input
 from faultwise.workflow.evaluate import group_digests
 
 
@@ -76,13 +76,14 @@ def test_parts_that_either_model_learned_are_left_out(model, other, plates):
 
 
 def test_a_part_that_one_model_cannot_judge_counts_as_review(model, plates):
-    class Fussy(Model):
+    class Fussy(Input):
         def read(self, part):
             if part.name == "array 0":
                 raise UnusableSample("too small")
             return super().read(part)
 
-    result = faultwise.compare(model, Fussy(**vars(model)), *plates(12, seed=11), verbose=False)
+    fussy = replace(model, inputs=[Fussy(**vars(model.main))])
+    result = faultwise.compare(model, fussy, *plates(12, seed=11), verbose=False)
     assert result["samples"] == 12 and result["defect_review_rate"]["delta"] == pytest.approx(1 / 4)
     assert result["not_judged"] == [{"path": "array 0", "model": "new", "error": "too small"}]
     assert [(one["path"], one["new"]) for one in result["changed"]] == [("array 0", "review")]

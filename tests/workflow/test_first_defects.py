@@ -112,4 +112,4 @@ def test_weight_moves_to_the_member_that_learns_but_never_all_of_it():
         held = HeldOut(labels.astype(int), np.arange(len(labels)), np.ones(len(labels)))
         weights = weigh(logits, [Role(1, True, False), Role(0, False, True)], held).weights
         shares.append(weights[1] / sum(weights))
-    assert shares == sorted(shares) and shares[0] == 0 and 0.7 < shares[-1] < 0.95
+    assert 0 == shares[0] < shares[1] < 0.7 < min(shares[2:]) and max(shares) < 0.95

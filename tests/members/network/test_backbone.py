@@ -64,11 +64,11 @@ def test_missing_weights_never_become_random_ones():
 
 def test_training_keeps_the_trunk_and_changes_each_members_blocks(model, tiny):
     pretrained = load_file(tiny["network.weights"])
-    trunk = model.in_torch().network.trunk[1].state_dict()
+    trunk = model.in_torch().main.network.trunk[1].state_dict()
     assert torch.equal(trunk["layer1.0.conv1.weight"].cpu(), pretrained["layer1.0.conv1.weight"])
     tuned = [
         member.blocks[0].state_dict()["layer3.0.conv1.weight"].cpu()
-        for member in model.in_torch().network.members
+        for member in model.in_torch().main.network.members
     ]
     assert len(torch.stack([*tuned, pretrained["layer3.0.conv1.weight"]]).unique(dim=0)) == 4
 

@@ -57,7 +57,7 @@ def test_a_card_without_kernels_is_passed_over(monkeypatch):
     [("cpu", "cuda", "cpu"), ("cuda", "cuda", "cuda"), ("auto", "mps", "mps"), ("cuda", "cpu", "cpu")],
 )
 def test_a_network_moves_to_the_named_device_if_it_is_there(model, monkeypatch, setting, present, used):
-    network = model.in_torch().network
+    network = model.in_torch().main.network
     for module in (devices, layers):
         monkeypatch.setattr(module, "works", lambda name: name in (present, "cpu"))
     monkeypatch.setattr(layers, "place", MagicMock())

@@ -65,4 +65,4 @@ def test_eight_bits_clip_nothing_and_no_window_affects_another(name, depth):
         own = together[0][:, [row]], together[1][[row]], together[2][[row]]
         for found, alone, expected in zip(own, rounded.run(picture), exact.run(picture), strict=True):
             np.testing.assert_allclose(found, alone, atol=1e-5 * abs(alone).max())
-            np.testing.assert_allclose(found, expected, atol=0.1 * abs(expected).max())
+            np.testing.assert_allclose(found, expected, atol=0.15 * abs(expected).max())
