@@ -76,6 +76,31 @@ def verdicts(table=TABLE):
     return {one.part.name: one.part.label for one in read_judged(table) if one.part.label}
 
 
+def test_every_input_is_shown_and_none_tells_the_decision():
+    frames = [np.full((32, 48), 100 + level, np.uint8) for level in range(6)]
+    cv2.imwritemulti("film.tiff", frames)
+    Path("trace.csv").write_text("time_s,current\n" + "".join(f"{i / 100},{i % 7}\n" for i in range(80)))
+    shared = {"path_film": "film.tiff", "path_trace": "trace.csv", "power": "912,5", "input_label": 1}
+    made = [
+        row("a.png", "reject", 0.9, evidence_in="path_film", where_x=9, where_y=8, frame=5),
+        row("b.png", "reject", 0.8, evidence_in="path", where_x=4, where_y=20),
+        row("c.png", "reject", 0.7, evidence_in="path", where_x=12, where_y=28),
+        row("d.png", "pass", 0.1, spot_check=True, evidence_in="path_film", frame=1),
+    ]
+    write([one | shared | {"digest": picture(one["path"]), "note": "late"} for one in made])
+    client, parts = opened()
+    views = {name: client.get(address).json() for name, address in parts.items()}
+    for view in views.values():
+        film, trace = view["further"]
+        assert view["numbers"] == {"power": "912,5"} and trace["traces"][0]["name"] == "current: 0 to 6"
+        assert (film["frame"], film["frames"], film["ring"]) == (5, 6, [9, 8])
+        # The strongest contrast is at 30, 10, where the model's rings never fall.
+        assert 4 <= view["ring"][0] <= 12 and 20 <= view["ring"][1] <= 28
+    assert views["a.png"] == views["d.png"] and views["b.png"]["ring"] == [4, 20]
+    assert "from 101 " in client.get(f"{parts['a.png']}/frames/2?input=path_film").json()["caption"]
+    assert client.get(f"{parts['a.png']}/frames/2?input=film.tiff").status_code == 404
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_rejects_and_likely_faults_come_first_with_spot_checks_throughout(seed):
     rng = np.random.default_rng(seed)

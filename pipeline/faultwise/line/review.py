@@ -8,13 +8,12 @@ from fastapi import FastAPI, HTTPException, Request
 from fastapi.responses import HTMLResponse, JSONResponse
 from pydantic import BaseModel, Field
 
-from faultwise.config.schema import Data
+from faultwise.config.schema import Config, Data, Further
 from faultwise.dataset.verdicts import table_of, verdicts_of
 from faultwise.errors import InputError
-from faultwise.formats.reading import infer_kind
 from faultwise.line.listening import guard, listen, run
 from faultwise.line.review_queue import Queue, opinion
-from faultwise.line.review_views import view
+from faultwise.line.review_views import Viewer
 from faultwise.reports.pages import render
 from faultwise.tracker import Tracker
 
@@ -26,16 +25,17 @@ class Given(BaseModel):
     replaces: str = ""  # the verdict that the page showed, so that another window's is not lost unseen
 
 
-def create_app(table: Path, settings: Data) -> FastAPI:
+def create_app(table: Path, settings: Data, inputs: dict[str, Further] | None = None) -> FastAPI:
     app, queue, turn = FastAPI(openapi_url=None), Queue(table), threading.Lock()
     guard(app, [HOST, "localhost"])
-    if queue.parts and not settings.kind:
-        kind = infer_kind([one.part.source for one in queue.parts.values()], settings)
-        settings = settings.model_copy(update={"kind": kind})
+    config = Config(data=settings, inputs=inputs or {})
+    viewer = Viewer(list(queue.parts.values()), config)
 
     def current(part: str | None = None) -> Queue:
-        nonlocal queue
-        queue = Queue(table) if queue.is_stale else queue
+        nonlocal queue, viewer
+        if queue.is_stale:
+            fresh = Queue(table)
+            queue, viewer = fresh, Viewer(list(fresh.parts.values()), config)
         if part and part not in queue.parts:
             raise HTTPException(404, f"This part is no longer in {table.name}.")
         return queue
@@ -63,7 +63,15 @@ def create_app(table: Path, settings: Data) -> FastAPI:
     def shown(part: str) -> JSONResponse:
         with turn:
             one = current(part).parts[part]
-        return JSONResponse(view(one, settings))
+        return JSONResponse(viewer.view(one))
+
+    @app.get("/parts/{part}/frames/{frame}")
+    def stepped(part: str, frame: int, input: str) -> JSONResponse:
+        with turn:
+            one = current(part).parts[part]
+        if input not in viewer.settings:
+            raise HTTPException(404, f"{table.name} has no such input.")
+        return JSONResponse(viewer.input(one, input, frame))
 
     @app.post("/parts/{part}")
     def judge(part: str, given: Given) -> dict[str, Any]:
@@ -84,10 +92,12 @@ def create_app(table: Path, settings: Data) -> FastAPI:
     return app
 
 
-def serve(table: Path, settings: Data, port: int | None, tracker: Tracker) -> None:
+def serve(
+    table: Path, settings: Data, port: int | None, tracker: Tracker, inputs: dict[str, Further] | None = None
+) -> None:
     """Until Ctrl-C. Without a port, it takes any that is free."""
     table = table_of(table)
-    app, listener = create_app(table, settings), listen(HOST, port or 0, "--port")
+    app, listener = create_app(table, settings, inputs), listen(HOST, port or 0, "--port")
     tracker.note(
         f"Review {table} at http://{HOST}:{listener.getsockname()[1]}/\n"
         f"Each verdict is stored at once in {verdicts_of(table)}. Ctrl-C stops the server."
