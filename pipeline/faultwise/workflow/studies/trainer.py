@@ -22,6 +22,7 @@ from faultwise.members.network.training.loop import fine_tune
 from faultwise.members.prepared_set import AT_ONCE, PreparedSet
 from faultwise.parallel import batched, in_parallel
 from faultwise.sensors.kinds import fit_sensor
+from faultwise.sensors.prepared import FRAMES
 from faultwise.tracker import Tracker
 from faultwise.workflow.studies.arms import Recipe, learned_by
 
@@ -82,6 +83,7 @@ class Trainer:
     def further(self, recipe: Recipe, name: str, tracker: Tracker) -> Others:
         """All members of a further input, as `train` fits them under the full recipe."""
         (kept, folds), config = self._halved(recipe), self.base.for_input(name)
+        tracker.note(f"  Fitting the members for {name}.")
         own = self.samples.of(name)
         prepared = PreparedSet(own.weighted(own.weights * kept), fit_sensor(own, config), config, tracker)
         fitted = [replace(one, tuned=None) for one in fit_members(prepared, folds)]
@@ -134,5 +136,5 @@ def _answers(fitted: Fitted, parts: PreparedSet, folds: int) -> np.ndarray:
         each = in_parallel(lambda rows: member.logits([parts.patches(row) for row in rows]), jobs)
         logits = np.concatenate(list(each), 1)
     else:
-        logits = member.logits(parts.descriptors[member.reads][0])
+        logits = member.logits(parts.frames if member.reads == FRAMES else parts.descriptors[member.reads][0])
     return np.broadcast_to(logits, (folds, *logits.shape[1:]))
