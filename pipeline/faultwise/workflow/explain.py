@@ -11,7 +11,7 @@ from faultwise.members.heat import heat_of
 from faultwise.members.interface import EVERY_FOLD
 from faultwise.members.network.outputs import MAPS
 from faultwise.model import Model
-from faultwise.sensors.prepared import PICTURES, Prepared
+from faultwise.sensors.prepared import FRAMES, PICTURES, Prepared
 
 NAMED = 3  # descriptors
 
@@ -42,15 +42,18 @@ def explain(model: Model, source: Input, sample: Sample, label: int, fold: int |
 
     weighted = zip(source.ensemble.members, source.ensemble.calibration.weights, strict=True)
     each: list[Any] = [(one, w, said(one, w, part.arrays[one.reads][None])[0]) for one, w in weighted if w]
-    theirs = [one for one in each if one[0].reads in preparation.families]
+    theirs = [one for one in each if one[0].reads in (*preparation.families, FRAMES)]
     evidence, total = (sum(one[2] for one in some) for some in (theirs, each))
     share = abs(evidence) / (abs(evidence) + abs(total - evidence) + 1e-9)
     effects: dict[str, float] = {}
-    for member, weight, own in theirs if share > 0.5 else ():
-        row = part.arrays[member.reads]
+    for member, weight, _ in theirs if share > 0.5 else ():
+        array = (seen if member.reads == FRAMES else part).arrays[member.reads]
+        row, own = array.ravel(), said(member, weight, array[None])[0]
         names, groups = np.unique(preparation.descriptor_names(member.reads, len(row)), return_inverse=True)
         # What the member would say if each descriptor in turn had its usual value.
-        swapped = np.where(groups == np.arange(len(names))[:, None], member.usual, row)
+        swapped = np.where(groups == np.arange(len(names))[:, None], member.usual, row).reshape(
+            -1, *array.shape
+        )
         for name, effect in zip(names.tolist(), own - said(member, weight, swapped), strict=True):
             effects[name] = effects.get(name, 0) + effect
     return Explanation(

@@ -118,9 +118,9 @@ class SequencePreparation:
         return array.ndim < 4 or (array.ndim == 4 and array.shape[3] <= 4)
 
     def descriptor_names(self, family: str, count: int) -> list[str]:
-        if family == "levels":
-            return 2 * self.image.descriptor_names(family, count // 2)
-        return course.names(self.image.in_units(self.isotherms))
+        if family == "course":
+            return course.names(self.image.in_units(self.isotherms))
+        return self.image.descriptor_names(family, count) * (1 if family == FRAMES else 2)
 
     def indicator_names(self) -> list[tuple[str, str, float]]:
         return self.image.indicator_names()
