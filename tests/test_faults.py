@@ -84,7 +84,7 @@ def two_models(model):
         replace(
             model,
             model_id=name,
-            reading=model.main.reading.model_copy(update={"good": name}),  # which renames the weights
+            novelty=replace(model.novelty, far=ord(name[0])),  # which renames the weights
             attachments={"report.html": name.encode(), f"{name}.png": name.encode()},
         )
         for name in ("old", "new")

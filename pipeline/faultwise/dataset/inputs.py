@@ -28,7 +28,7 @@ def list_inputs(
     """
     passed_over = [] if passed_over is None else passed_over
     if tables.lists_parts(inputs):
-        yield from _carrying(tables.of_frame(inputs))
+        yield from carrying(tables.of_frame(inputs))
         return
     for position, given in enumerate([inputs] if isinstance(inputs, str | Path) else inputs):
         if not isinstance(given, str | Path):
@@ -85,10 +85,10 @@ def _in_table(path: Path, passed_over: list[Path], encoding: str | None) -> list
             sheets = tables.find_sheets(path, encoding)
     found = [table for table in sheets.values() if table and table.places]
     passed_over += [path / name for name, table in sheets.items() if found and not table]
-    return [part for table in found for part in _carrying(table)]
+    return [part for table in found for part in carrying(table)]
 
 
-def _carrying(table: tables.Table) -> Iterator[Part]:
+def carrying(table: tables.Table) -> Iterator[Part]:
     """Its parts, with the columns that their predictions carry along."""
     titles = {name: name for name in table.columns if name != "path"}
     for name in filter(tables.is_reserved, list(titles)):

@@ -12,7 +12,7 @@ from typing import Any
 from fastapi import UploadFile
 
 from faultwise.dataset import tables
-from faultwise.dataset.inputs import _carrying
+from faultwise.dataset.inputs import carrying
 from faultwise.dataset.layouts.table import files_of
 from faultwise.dataset.part import MAIN, MISSING, Part
 from faultwise.errors import InputError, UnusableSample
@@ -61,7 +61,7 @@ class Uploads:
                     table := tables.find_table(_Sealed(path), encoding)
                 ):
                     return list(
-                        _carrying(_Matched(title, table.places, table.columns, found=self._match(table)))
+                        carrying(_Matched(title, table.places, table.columns, found=self._match(table)))
                     )
         except InputError as error:
             return [Part(self.sent[path], self._absent("", str(error).replace(str(path), str(title))))]

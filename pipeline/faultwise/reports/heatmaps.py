@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 from PIL import Image, PngImagePlugin
 
+from faultwise.dataset.part import MAIN
 from faultwise.dataset.samples import still
 from faultwise.formats.frame import Frame
 from faultwise.formats.numbers import Numbers
@@ -22,6 +23,7 @@ from faultwise.sensors.signal.preparation import SignalPreparation
 from faultwise.store.predictions import MAKER
 from faultwise.workflow.explain import explain
 
+WORDS = {MAIN: "main file"}
 SMALL, LARGE = 180, 400  # a picture has about as many pixels as a square with this side
 RED, RING, WHITE = (60, 30, 255), (255, 255, 0), (255, 255, 255)  # blue, green, red
 FONT, LINE, MARGIN = (cv2.FONT_HERSHEY_SIMPLEX, 0.4), 16, 24
@@ -81,7 +83,9 @@ def explained(
     if isinstance(sample, FrameSequence) and found.frame is not None:
         picture.caption.insert(0, f"Frame {found.frame + 1} of {len(sample)}.")
     if len(model.inputs) > 1:
-        picture.caption.insert(0, f"The strongest evidence is in {source.name}.")
+        picture.caption.insert(
+            0, f"The strongest evidence is in the part's {WORDS.get(source.name, source.name)}."
+        )
     if found.descriptors and found.heat is not None:
         picture.caption.append(
             f"Measurements of the whole part carry {found.descriptor_share:.0%} of this decision, and red "
