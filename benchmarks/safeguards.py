@@ -3,7 +3,7 @@
 usage: safeguards.py welds MODEL WELDS      heatmaps and drift, with a second simulated draw
        safeguards.py strange MODEL TASK OTHER_TASK
        safeguards.py flipped TASK           5% of the training labels are flipped
-       safeguards.py unseen TASK            one `fault_type` at a time is left out of training
+       safeguards.py unseen TASK [TYPE]     one `fault_type` at a time is left out of training
        safeguards.py ungrouped TASK         cross-validation with groups, with the audit's, and with none
 """
 
@@ -43,7 +43,7 @@ def welds(folder: Path, data: Path) -> None:
         near = np.hypot(x - rows.defect_x, y - rows.defect_y) <= NEAR
         print(f"{fault}: the peak is within {NEAR} pixels for {near.sum()} of {x.count()} that are stopped")
     for decision, rows in places.groupby("decision"):
-        peaks = np.array([np.max(explain(model, frames[row], 1).heat) for row in rows.index])
+        peaks = np.array([np.max(explain(model, model.main, frames[row], 1).heat) for row in rows.index])
         print(f"{decision}: of {len(rows)}, {sum(peaks > 0.5)} show red and {sum(peaks >= 1)} full red")
     for shift, count in ((0, 600), (3, 600), (0, 100), (3, 100)):
         batches = [frames[start : start + count] for start in range(0, len(frames), count)]
@@ -85,9 +85,11 @@ def flipped(task: Path) -> None:
     print(f"{found.sum()} of the first {len(found)} doubtful labels are flipped ones, where chance gives 5%")
 
 
-def unseen(task: Path) -> None:
+def unseen(task: Path, only: Path | None = None) -> None:
     train, test = table_of(task / "train.csv"), table_of(task / "test.csv")
     for fault, rows in test[test.label != "good"].groupby("fault_type"):
+        if only and fault != only.name:
+            continue
         model = trained(train[train.fault_type != fault], "fast")
         scores = [one.scores for batch in model.score(model.parts(rows.path)) for one in batch]
         without = model.policy.decide(np.stack([one.evidence for one in scores], 1))
