@@ -40,7 +40,7 @@ def four_frames(table: Path, out: Path, good: int = 300, defects: int = 100, see
 def three_inputs(
     images: Path, curves: Path, good: int = 370, defects: int = 120, seed: int = 0
 ) -> pd.DataFrame:
-    """An image, a curve and a simulated number. Each defect shows in one of them, the number by four spreads."""
+    """An image, a curve and a simulated number. A defect shows in one of them, the number by 4 spreads."""
     rng, pools = np.random.default_rng(seed), {}
     for column, table in (("path", images), ("path_curve", curves)):
         listed = pd.read_csv(table).sample(frac=1, random_state=seed)
