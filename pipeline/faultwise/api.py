@@ -5,13 +5,13 @@ from __future__ import annotations
 import glob
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from faultwise.card import LeftOut
-from faultwise.config.schema import SHARED_READING, Config, Data
-from faultwise.config.sources import ConfigSource, configure, flatten, stated
+from faultwise.config.schema import Config
+from faultwise.config.sources import ConfigSource, configure, stated
 from faultwise.dataset.folders import held_back_folder
 from faultwise.dataset.further import with_further
 from faultwise.dataset.listing import Listing, list_labelled
@@ -29,12 +29,11 @@ from faultwise.tracker import Tracker
 from faultwise.workflow.cluster import connect
 from faultwise.workflow.evaluate import assess, match_labels
 from faultwise.workflow.location import located_held_out
+from faultwise.workflow.reading import reading_as
 from faultwise.workflow.reviewed import unchanged, with_verdicts
 
 if TYPE_CHECKING:
     from faultwise.reports.study_files import Study
-
-SPOT_CHECKS = "decision.spot_check_rate"  # the one setting beside `data` that prediction may change
 
 
 def train(
@@ -110,9 +109,7 @@ def train(
 
 def load(model: str | Path) -> Model:
     """Open a model folder, which uses no network, or a model in MLflow such as models:/name@alias."""
-    return (
-        registry.load_uri(str(model)) if str(model).startswith(("models:/", "runs:/")) else Model.load(model)
-    )
+    return registry.load(model)
 
 
 def export(model: Model | str | Path, out: str | Path, *, check: Any = None, verbose: bool = True) -> Model:
@@ -195,7 +192,27 @@ def review(
     """Serve the page on which an inspector gives verdicts on a table of predictions, until interrupted."""
     from faultwise.line.review import serve
 
-    serve(Path(table), configure(config).data, port, Terminal() if verbose else Tracker())
+    settings = configure(config)
+    serve(Path(table), settings.data, port, Terminal() if verbose else Tracker(), settings.inputs)
+
+
+def serve(
+    model: Model | str | Path,
+    *,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    max_mb: float = 64,
+    log: str | Path | None = None,
+    config: ConfigSource = None,
+    verbose: bool = True,
+) -> None:
+    """Judge uploads over HTTP and on the operator's page, until interrupted. `log` is the record's folder."""
+    from faultwise.line import server
+    from faultwise.line.station import Station
+
+    tracker = Terminal() if verbose else Tracker()
+    with Station(model, None if log is None else Path(log), tracker, config) as station:
+        server.serve(station, host, port, max_mb, tracker)
 
 
 def compare(
@@ -255,7 +272,7 @@ def promote(model: Model | str | Path, alias: str, *, verbose: bool = True) -> d
         words = " ".join(f'"{word}"' if " " in word else word for word in (done["replaced"], alias))
         tracker.note(f"It replaced {done['replaced']}. To go back:\n  faultwise promote {words}")
     if done["changed"]:
-        tracker.note("Programs that are already running keep their model until they are started again.")
+        tracker.note("`watch` and `serve` follow the alias within seconds. Other programs keep their model.")
     return done
 
 
@@ -360,29 +377,6 @@ def _open_study(
     if validation is not None:
         further = load_validation(list_labelled(validation, samples.settings), samples, settings, tracker)
     return Study(Trials(samples, settings, out, further), out, tracker)
-
-
-def reading_as(model: Model, *sources: ConfigSource) -> Model:
-    """The model, reading files under other `data` settings. The rest was fixed in training."""
-    given, trained = stated(*sources), flatten(model.card.config.model_dump())
-    wanted = flatten(configure(given).model_dump())
-    for key in given:
-        fixed = key in trained and (
-            key in ("data.kind", "data.region", "data.numbers") or not key.startswith(("data.", SPOT_CHECKS))
-        )
-        if fixed and wanted[key] != trained[key]:
-            way = "use `faultwise limits`" if key.startswith("decision.") else "train again"
-            raise InputError(f"{key} was {trained[key]} in training. To change it, {way}.")
-    changes = {key.removeprefix("data."): wanted[key] for key in given if key.startswith("data.")}
-    if SPOT_CHECKS in given:
-        decision = model.card.config.decision.model_copy(update={"spot_check_rate": wanted[SPOT_CHECKS]})
-        config = model.card.config.model_copy(update={"decision": decision})
-        model = replace(model, card=model.card.model_copy(update={"config": config}))
-    main = replace(model.main, reading=Data(**model.main.reading.model_dump() | changes))
-    # How numbers and text are written is a matter of the computer that wrote the files, and so of all inputs.
-    written = {key: value for key, value in changes.items() if key in SHARED_READING}
-    further = [replace(one, reading=one.reading.model_copy(update=written)) for one in model.inputs[1:]]
-    return replace(model, inputs=[main, *further])
 
 
 def _loaded(listing: Listing, settings: Config, tracker: Tracker) -> Samples:

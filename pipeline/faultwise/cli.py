@@ -127,11 +127,12 @@ def predict(
     from faultwise.reports.wording import promises
     from faultwise.store.predictions import PredictionFiles
     from faultwise.workflow.cluster import connect
+    from faultwise.workflow.reading import reading_as
 
     terminal = Terminal()
     files = PredictionFiles(out, report, explain, terminal)
     files.check(inputs)
-    loaded = api.reading_as(api.load(model), _stated(None, pairs))
+    loaded = reading_as(api.load(model), _stated(None, pairs))
     loaded = loaded.in_torch() if in_torch else loaded
     passed_over: list[Path] = []
     listed = [part for part in loaded.parts(inputs, passed_over) if not files.is_output(part.source)]
@@ -385,13 +386,13 @@ def serve(
     host: Annotated[str, Option(help="0.0.0.0 lets other machines in, without a password.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 takes any free one.")] = 8000,
     max_mb: Annotated[float, Option(min=0.001, max=1e6, help="The size limit of a request.")] = 64,
+    log: Annotated[Path | None, Option(metavar="DIR", help="Record every decision in this folder.")] = None,
     pairs: SetOption = None,
 ) -> None:
     """Judge uploaded files over HTTP, and on a page."""
     from faultwise import api
-    from faultwise.line import server
 
-    server.serve(api.reading_as(api.load(model), _stated(None, pairs)), host, port, max_mb, Terminal())
+    api.serve(model, host=host, port=port, max_mb=max_mb, log=log, config=_stated(None, pairs))
 
 
 @command

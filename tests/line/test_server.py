@@ -4,6 +4,8 @@ import httpx
 import pytest
 
 from faultwise.line import server
+from faultwise.line.station import Station
+from faultwise.tracker import Tracker
 
 FILES = [("files", ("a.tiff", b"first")), ("files", ("b.tiff", b"second"))]
 
@@ -13,22 +15,21 @@ def judged(monkeypatch):
     """The names that reach the judge, and so the drift monitor."""
     names = []
 
-    def judge(self, uploads, heatmaps):
-        names.extend(upload.filename for upload in uploads)
-        return []
+    def judge(self, parts, causes):
+        names.extend(part.name for part in parts)
+        return [{}] * len(parts)
 
-    monkeypatch.setattr(server.Judge, "__call__", judge)
+    monkeypatch.setattr(Station, "judge", judge)
     return names
 
 
 @pytest.fixture
 def post(model):
-    transport = httpx.ASGITransport(server.create_app(model, 1, ["localhost"]))
+    transport = httpx.ASGITransport(server.create_app(Station(model, None, Tracker()), 1, ["localhost"]))
     client = httpx.AsyncClient(transport=transport, base_url="http://localhost:8000")
     return lambda path, **request: asyncio.run(client.post(path, **request)).status_code
 
 
-@pytest.mark.parametrize("path", ["/", "/predict"])
 @pytest.mark.parametrize(
     ("headers", "status"),
     [
@@ -42,8 +43,8 @@ def post(model):
         ({"origin": "http://localhost:9000", "sec-fetch-site": "same-site"}, 403),
     ],
 )
-def test_only_programs_and_the_servers_own_page_may_post(post, judged, path, headers, status):
-    assert post(path, files=FILES, headers=headers) == status
+def test_only_programs_and_the_servers_own_page_may_post(post, judged, headers, status):
+    assert post("/predict", files=FILES, headers=headers) == status
     assert judged == (["a.tiff", "b.tiff"] if status == 200 else [])
 
 

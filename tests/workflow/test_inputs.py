@@ -16,7 +16,9 @@ from faultwise.decision.weighing import HeldOut
 from faultwise.errors import UnusableSample
 from faultwise.formats.numbers import to_numbers
 from faultwise.line.server import create_app
+from faultwise.line.station import Station
 from faultwise.store import runs
+from faultwise.tracker import Tracker
 
 SHOWN = ["path", "path_trace", "numbers", *[""] * 5]
 
@@ -90,7 +92,7 @@ def test_a_part_that_lacks_an_input_goes_to_review_with_the_reason(welds, write,
 
 def posted(model, *files):
     """The server's rows for files, given as the name to send and the file on disk."""
-    client = TestClient(create_app(model, 8, ["testserver"]))
+    client = TestClient(create_app(Station(model, None, Tracker()), 8, ["testserver"]))
     sent = [("files", (name, Path(file).read_bytes())) for name, file in files]
     return pd.DataFrame(client.post("/predict?heatmaps=true", files=sent).json()["rows"])
 

@@ -12,12 +12,15 @@ from datetime import datetime
 from pathlib import Path
 
 from faultwise.dataset import tables
-from faultwise.dataset.part import Part
+from faultwise.dataset.part import MAIN, Part
 from faultwise.errors import InputError
 from faultwise.files import FORMULA, write_whole
 from faultwise.formats.logs import Span
 
 STORE = ".verdicts.csv"
+RECORD = re.compile(r"record-\d{4}-\d\d-\d\d-\d+")  # the stem of a file of a line's record
+RECORD_VERDICTS = "verdicts"  # a folder, so that the record's own holds no other CSV files
+KEPT = "kept_"  # before an input's name, the record's column for its copy
 STORE_COLUMNS = ["path", "digest", "verdict", "time"]
 UNDECIDED = {"", "?", "-", "skip", "skipped", "unsure", "unknown", "review", "nan", "n/a", "na"}
 # As spreadsheets in several languages save True.
@@ -56,13 +59,33 @@ class Judged:
             return None
 
 
+def record_files(folder: Path) -> list[Path]:
+    """The tables of a line's record, the oldest first."""
+    found = (path for path in folder.glob("*.csv") if RECORD.fullmatch(path.stem))
+    return sorted(found, key=lambda path: [int(number) for number in path.stem.split("-")[1:]])
+
+
 def verdicts_of(table: Path) -> Path:
-    return table.with_name(table.stem + STORE)
+    if table.is_dir():
+        return table / RECORD_VERDICTS
+    home = table.parent / RECORD_VERDICTS if RECORD.fullmatch(table.stem) else table.parent
+    return home / (table.stem + STORE)
 
 
 def table_of(path: Path) -> Path:
     """The table that stored verdicts belong to. Any other file is the table itself."""
-    return path.with_name(path.name.removesuffix(STORE) + ".csv") if path.name.endswith(STORE) else path
+    if not path.name.endswith(STORE):
+        return path
+    stem = path.name.removesuffix(STORE)
+    return (path.absolute().parent.parent if RECORD.fullmatch(stem) else path.parent) / f"{stem}.csv"
+
+
+def tables_of(path: Path) -> list[Path]:
+    """A folder, such as a line's record, stands for its tables."""
+    files = (record_files(path) or sorted(path.glob("*.csv"))) if path.is_dir() else [path]
+    if not files:
+        raise InputError(f"{path} holds no table of predictions. Give the folder that --log named.")
+    return list(dict.fromkeys(map(table_of, files)))
 
 
 def read_judged(path: Path) -> list[Judged]:
@@ -88,6 +111,12 @@ def read_judged(path: Path) -> list[Judged]:
         zip(names, spans, files.files(), files.further(), strict=True)
     ):
         columns = {title: cells[row] for title, cells in table.columns.items()}
+        copies = {
+            title.removeprefix(KEPT): path.parent / cell
+            for title, cell in columns.items()
+            if cell and title.startswith(KEPT + MAIN) and "file_digest" in columns
+        }
+        file, more = copies.pop(MAIN, file), more | copies
         one = Judged(Part(name, _span(file, span, columns) if span else file, columns=columns, further=more))
         kept = stored.get(one.key, "") if one.digest else by_name.get(name, "")
         verdict = _agreed(one[tables.VERDICT], kept, f"{path}, {table.places[row]}")
@@ -108,6 +137,7 @@ def store_verdict(table: Path, key: Key, verdict: str) -> None:
     store, header = verdicts_of(table), codecs.BOM_UTF8 + _lines([STORE_COLUMNS])
     cells = [f"'{cell}" if FORMULA.match(cell) else cell for cell in (*key, verdict)]
     line = _lines([[*cells, datetime.now().astimezone().isoformat(timespec="seconds")]])
+    store.parent.mkdir(exist_ok=True)
     earlier = store.read_bytes() if store.exists() else b""
     if earlier and not (earlier.startswith(header) and earlier.endswith(b"\n")):
         # It was cut off, or a spreadsheet saved it with a separator or an encoding of its own.

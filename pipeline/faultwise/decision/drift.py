@@ -92,17 +92,22 @@ class Indicators:
         causes = [f"novel: {name} far {side} training" for side in ("below", "above") for name in self.names]
         return np.array([*causes, ""])[outside.argmax(1)]
 
-    def moved(self, mean: np.ndarray, count: int, fault_share: float) -> Drift:
+    def moved(self, mean: np.ndarray, count: int, fault_share: float, chance: float | None = None) -> Drift:
         """What has moved in a batch, beyond chance and beyond what any plausible share of faults explains.
 
-        The batch is taken to come in groups of the size seen in training.
+        The batch is taken to come in groups of the size seen in training. A test that is repeated states
+        the `chance` that it may flag an unchanged batch, given the error that training made once and for all.
         """
         if count < SMALLEST_BATCH:
             return Drift()
         batch_worth = count / (1 + (min(count, self.group_size) - 1) * self.correlation)
         # Shared among the indicators and both directions, and halved for tails heavier than Student's.
         critical = special.stdtrit(np.maximum(self.worth - 1, 1), 1 - FALSE_ALARMS / (4 * len(self.names)))
-        reach = self.spreads * np.maximum(critical * np.sqrt(1 / self.worth + 1 / batch_worth), LEAST_SHIFT)
+        error = critical * np.sqrt(1 / self.worth + 1 / batch_worth)
+        if chance:
+            rare = -special.ndtri(chance / (4 * len(self.names)))
+            error = critical / np.sqrt(self.worth) + rare / np.sqrt(batch_worth)
+        reach = self.spreads * np.maximum(error, LEAST_SHIFT)
         mixes = np.eye(len(self.means))
         if self.has_good:
             most = min(1, 2 * fault_share + 0.05)  # if the model recognises only half of the faults

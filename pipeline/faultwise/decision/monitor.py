@@ -4,6 +4,7 @@ These are the two exceptions to a row's independence of its batch. Neither chang
 """
 
 from collections import deque
+from itertools import islice
 from operator import eq
 from typing import Any
 
@@ -42,11 +43,14 @@ class Monitor:
         while self.window and len(self.sums) > max(self.window, len(rows)):
             self.sums.popleft()
 
-    def drift(self) -> Drift:
-        count, faults, *totals = np.sum(self.sums, 0) if self.sums else (0, 0)
-        return (
-            self.indicators.moved(np.array(totals) / count, int(count), faults / count) if count else Drift()
-        )
+    def drift(self, latest: int | None = None, chance: float | None = None) -> Drift:
+        """In a live stream, of only the `latest` parts. `Indicators.moved` explains `chance`."""
+        if not self.sums:
+            return Drift()
+        count, faults, *totals = np.sum(list(islice(reversed(self.sums), latest)), 0)
+        if not count:
+            return Drift()
+        return self.indicators.moved(np.array(totals) / count, int(count), faults / count, chance)
 
 
 def held(row: Row, drift: Drift) -> Row:

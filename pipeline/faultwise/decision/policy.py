@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import entr, softmax
+from scipy.special import entr, expit, softmax
 
 from faultwise.config.schema import Decision
 from faultwise.dataset.classes import Classes
@@ -115,6 +115,14 @@ class Policy:
         if not self.escapes:
             return self.passing, max(-self.false_rejects.threshold, self.passing)
         return min(self.escapes.threshold, 0), max(-self.false_rejects.threshold, 0)
+
+    @property
+    def thresholds(self) -> tuple[float | None, float | None]:
+        """The review band as values of `p_fault`. There is none where every class is a fault."""
+        if not self.false_rejects:
+            return None, None
+        low, high = expit(np.array(self.review_band) + np.log(sum(self.prior[1:]) / self.prior[0])).tolist()
+        return low, high
 
     def decide(self, members: np.ndarray, outliers: Outliers | None = None) -> Verdicts:
         """`members` is evidence as members × samples × classes."""

@@ -2,70 +2,21 @@
 
 import base64
 import ipaddress
-import tempfile
-import threading
-from collections import deque
-from dataclasses import dataclass
-from itertools import islice
-from pathlib import Path
+from dataclasses import asdict
 from typing import Any
 
-from fastapi import FastAPI, HTTPException, UploadFile
-from fastapi.responses import HTMLResponse
+from fastapi import FastAPI, HTTPException, Request, UploadFile
+from fastapi.responses import JSONResponse
 from python_multipart.multipart import parse_options_header
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from faultwise.dataset.inputs import cut_logs
-from faultwise.dataset.part import Part
-from faultwise.decision.monitor import Monitor, Row, held
 from faultwise.line.listening import guard, listen, run
-from faultwise.line.uploads import Uploads
-from faultwise.model import Model
+from faultwise.line.station import Station
+from faultwise.line.uploads import judged
 from faultwise.reports.batch import drawn
-from faultwise.reports.pages import render
-from faultwise.reports.wording import promises
 from faultwise.tracker import Tracker
 
-DRIFT_PARTS = 100  # parts arrive singly, so drift is judged on the latest this many
 MOST_HEATMAPS = 16  # in one answer, which they would otherwise make too large
-
-
-@dataclass
-class Waiting:
-    parts: list[Part]
-    rows: list[Row] | None = None
-
-
-class Judge:
-    """Whichever request gets its turn also scores those that wait, as one batch on all cores."""
-
-    def __init__(self, model: Model) -> None:
-        self.model, self.monitor, self.drift = model, Monitor(model.indicators, DRIFT_PARTS), ""
-        self.waiting, self.turn = deque[Waiting](), threading.Lock()
-
-    def __call__(self, uploads: list[UploadFile], heatmaps: bool) -> list[Row]:
-        reading, inputs = self.model.main.reading, [one.name for one in self.model.inputs]
-        with tempfile.TemporaryDirectory() as folder:
-            sent = Uploads(uploads, Path(folder), reading.encoding)
-            self.waiting.append(request := Waiting(list(cut_logs(sent.parts, reading))))
-            with self.turn:
-                others = [self.waiting.popleft() for _ in range(len(self.waiting) * (request.rows is None))]
-                if request.rows is None:  # also if the turn that took it along has failed
-                    self._judge(others if any(one is request for one in others) else [request, *others])
-            judged = zip(request.rows or [], request.parts, strict=True)
-            rows = [row | sent.explained(part, inputs) for row, part in judged]
-            for row, part in zip(rows[: MOST_HEATMAPS * heatmaps], request.parts, strict=False):
-                if not row["error"]:
-                    row["heatmap"] = base64.b64encode(drawn(self.model, row, part)).decode()
-        return rows
-
-    def _judge(self, requests: list[Waiting]) -> None:
-        batches = self.model.score(part for request in requests for part in request.parts)
-        rows = list(self.model.rows([one for batch in batches for one in batch], self.monitor))
-        drift, each = self.monitor.drift(), iter(rows)
-        self.drift = str(drift)
-        for request in requests:
-            request.rows = [held(row, drift) for row in islice(each, len(request.parts))]
 
 
 class SizeLimit:
@@ -116,42 +67,47 @@ class WholeUpload:
         await self.app(scope, checked, send)
 
 
-def create_app(model: Model, megabytes: float, hosts: list[str]) -> FastAPI:
+def create_app(station: Station, megabytes: float, hosts: list[str]) -> FastAPI:
     # FastAPI's own documentation pages would load scripts from the internet.
-    app, judge = FastAPI(title="faultwise", docs_url=None, redoc_url=None), Judge(model)
+    app = FastAPI(title="faultwise", docs_url=None, redoc_url=None)
     app.add_middleware(SizeLimit, megabytes=megabytes)
     app.add_middleware(WholeUpload)
     guard(app, hosts)
 
-    def page(rows: list[Row]) -> bytes:
-        about = promises(model)
-        title = f"Judge parts with model {model.model_id}"
-        return render("serve.html", title=title, rows=rows, drift=judge.drift, megabytes=megabytes, **about)
+    @app.exception_handler(OSError)
+    def unrecorded(request: Request, error: OSError) -> JSONResponse:
+        cause = f"The server cannot write to its disk ({error.strerror}), so nothing was judged."
+        return JSONResponse({"detail": f"{cause} Send the parts again once that is mended."}, 507)
 
     @app.get("/health")
     async def health() -> dict[str, Any]:
-        return {"status": "ok", "model_id": model.model_id, "drift": judge.drift}
+        alarms = list(map(asdict, station.alarms()))
+        status, model_id = "alarm" if alarms else "ok", station.model.model_id
+        return {"status": status, "model_id": model_id, "drift": station.drift, "alarms": alarms}
 
     @app.post("/predict")
     def predict(files: list[UploadFile], heatmaps: bool = False) -> dict[str, Any]:
-        return {"rows": judge(files, heatmaps), "drift": judge.drift}
+        with judged(station, files) as pairs:
+            model = station.model
+            for row, part in pairs[: MOST_HEATMAPS * heatmaps]:
+                if not row["error"] and row["model_id"] == model.model_id:  # or another has just come
+                    row["heatmap"] = base64.b64encode(drawn(model, row, part)).decode()
+        return {"rows": [row for row, _ in pairs], "drift": station.drift}
 
-    @app.get("/", response_class=HTMLResponse, include_in_schema=False)
-    async def blank_page() -> bytes:
-        return page([])
-
-    @app.post("/", response_class=HTMLResponse, include_in_schema=False)
-    def answered_page(files: list[UploadFile]) -> bytes:
-        return page(judge(files, heatmaps=True))
+    @app.post("/clear")
+    async def clear() -> dict[str, Any]:
+        station.clear()
+        return await health()
 
     return app
 
 
-def serve(model: Model, host: str, port: int, megabytes: float, tracker: Tracker) -> None:
+def serve(station: Station, host: str, port: int, megabytes: float, tracker: Tracker) -> None:
     listener = listen(host, port, "--host or --port")
     address, port = listener.getsockname()
     local = ipaddress.ip_address(address).is_loopback
-    app = create_app(model, megabytes, [host, address, "localhost"] if local else ["*"])
+    app = create_app(station, megabytes, [host, address, "localhost"] if local else ["*"])
     reach = "" if local else " Anyone who can reach this machine can use it, without a password."
-    tracker.note(f"Model {model.model_id} is at http://{host}:{port}/{reach}\nCtrl-C stops the server.")
+    model_id = station.model.model_id
+    tracker.note(f"Model {model_id} is at http://{host}:{port}/{reach}\nCtrl-C stops the server.")
     run(app, listener)

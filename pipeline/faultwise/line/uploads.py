@@ -2,9 +2,10 @@
 
 import re
 import shutil
+import tempfile
 from collections import defaultdict
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,14 +13,28 @@ from typing import Any
 from fastapi import UploadFile
 
 from faultwise.dataset import tables
-from faultwise.dataset.inputs import carrying
+from faultwise.dataset.inputs import carrying, cut_logs
 from faultwise.dataset.layouts.table import files_of
 from faultwise.dataset.part import MAIN, MISSING, Part
+from faultwise.decision.monitor import Row
 from faultwise.errors import InputError, UnusableSample
+from faultwise.line.station import Station
 from faultwise.model import unjudged
 
 ABSENT = f"no upload has this name, so the file {MISSING}"
 AMBIGUOUS = "several files have this name. Send each under the name that the table gives it"
+
+
+@contextmanager
+def judged(station: Station, uploads: list[UploadFile]) -> Iterator[list[tuple[Row, Part]]]:
+    """Each part's row, with the part, whose files last as long as the block."""
+    model = station.model
+    reading, inputs = model.main.reading, [one.name for one in model.inputs]
+    with tempfile.TemporaryDirectory() as folder:
+        sent = Uploads(uploads, Path(folder), reading.encoding)
+        parts = list(cut_logs(sent.parts, reading))
+        rows = station.judge(parts, [sent.explained(part, inputs) for part in parts])
+        yield list(zip(rows, parts, strict=True))
 
 
 class Uploads:

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
+from pathlib import Path
 from typing import Any
 
 from faultwise.errors import InputError
@@ -14,6 +15,20 @@ from faultwise.store import runs
 
 # MLflow keeps `latest` and names such as `v2` for itself.
 ALIAS = re.compile(r"models:/([^/:@'\"]+)@(?!(?i:latest|v\d+)$)([A-Za-z0-9_-]+)")
+
+
+def load(model: str | Path) -> Model:
+    return load_uri(str(model)) if str(model).startswith(("models:/", "runs:/")) else Model.load(model)
+
+
+def version_of(alias: str) -> str:
+    """The version that models:/NAME@ALIAS points at now, as models:/NAME/VERSION."""
+    name, word = parse_alias(alias)
+    try:
+        client = runs.mlflow().MlflowClient(runs.tracking_uri(), runs.tracking_uri())
+        return f"models:/{name}/{client.get_model_version_by_alias(name, word).version}"
+    except Exception as error:  # MLflow, its database and its HTTP client each have their own kinds
+        raise InputError(f"MLflow cannot give {alias}: {runs.explain(error)}") from None
 
 
 def load_uri(uri: str) -> Model:

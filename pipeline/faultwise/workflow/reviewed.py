@@ -14,7 +14,7 @@ from faultwise.dataset.part import Part
 from faultwise.dataset.samples import Samples
 from faultwise.dataset.splits import MIN_SAMPLES
 from faultwise.dataset.tables import fold
-from faultwise.dataset.verdicts import STORE, Judged, read_judged
+from faultwise.dataset.verdicts import Judged, read_judged, tables_of
 from faultwise.decision.sampling import design
 from faultwise.errors import InputError, some
 from faultwise.formats.logs import Span
@@ -40,7 +40,8 @@ class Weighed:
 
 def with_verdicts(listing: Listing, files: Sequence[Path], settings: Data) -> tuple[Listing, list[Batch]]:
     """A verdict on a part of the listing corrects its label. Any other part is added."""
-    found = [(table, read_judged(table)) for table in dict.fromkeys(_tables(files))]
+    tables = dict.fromkeys(table for file in files for table in tables_of(file))
+    found = [(table, read_judged(table)) for table in tables]
     verdicts = {_identity(one): one.part.label for _, judged in found for one in judged if one.part.label}
     if files and not verdicts:
         raise InputError(
@@ -134,12 +135,6 @@ def _weigh_batch(
             else "Keep every row of the table, and inspect those where spot_check is true."
         )
         result.notes.append(f"{origin}: {cause}, so its {len(rows)} verdicts teach, but set no limit. {gain}")
-
-
-def _tables(files: Sequence[Path]) -> list[Path]:
-    """A folder, such as a line's record, stands for its tables."""
-    every = [path for file in files for path in (sorted(file.glob("*.csv")) if file.is_dir() else [file])]
-    return [path.with_name(path.name.replace(STORE, ".csv")) for path in every]
 
 
 def _place(part: Part) -> object:
