@@ -9,6 +9,7 @@ MODEL ?= models/latest
 STUDY ?= studies/ablation
 INPUT ?= $(EXAMPLE)
 OUT ?= predictions.csv
+LOG ?= record
 
 ifndef DATA
 DATA := $(EXAMPLE)
@@ -17,7 +18,7 @@ NEEDS_DATA := $(EXAMPLE)/labels.csv
 endif
 SETTINGS := $(if $(CONFIG),--config "$(CONFIG)") $(ARGS)
 
-.PHONY: train ablate predict review limits compare promote ui test install bench peers example-elpv
+.PHONY: train ablate predict review limits compare promote watch serve why clear ui test install bench peers example-elpv
 
 train: $(INSTALLED) $(NEEDS_DATA)
 	$(if $(NEEDS_DATA),@echo "No DATA= was given: training on the simulated example welds.")
@@ -43,6 +44,20 @@ compare: $(INSTALLED)
 promote: $(INSTALLED)
 	$(if $(ALIAS),,$(error Name the alias: make promote ALIAS=models:/welds@line))
 	$(BIN)/faultwise promote "$(MODEL)" "$(ALIAS)"
+
+watch: $(INSTALLED)
+	$(if $(FOLDER),,$(error Name the folder where files land: make watch FOLDER=incoming))
+	$(BIN)/faultwise watch "$(MODEL)" "$(FOLDER)" --log "$(LOG)" $(ARGS)
+
+serve: $(INSTALLED)
+	$(BIN)/faultwise serve "$(MODEL)" --log "$(LOG)" $(ARGS)
+
+why: $(INSTALLED)
+	$(if $(PART),,$(error Give a file name or serial number: make why PART=SN-0042))
+	$(BIN)/faultwise why "$(PART)" --log "$(LOG)" $(ARGS)
+
+clear: $(INSTALLED)
+	$(BIN)/faultwise clear --log "$(LOG)"
 
 ui: $(INSTALLED)
 	$(BIN)/faultwise ui $(ARGS)

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         Model,
         ablate,
         audit,
+        clear,
         compare,
         evaluate,
         export,
@@ -25,8 +26,11 @@ if TYPE_CHECKING:
         load,
         promote,
         review,
+        serve,
         train,
         tune,
+        watch,
+        why,
     )
     from faultwise.estimator import Classifier
 
@@ -38,6 +42,7 @@ __all__ = [
     "Model",
     "ablate",
     "audit",
+    "clear",
     "compare",
     "evaluate",
     "export",
@@ -45,8 +50,11 @@ __all__ = [
     "load",
     "promote",
     "review",
+    "serve",
     "train",
     "tune",
+    "watch",
+    "why",
 ]
 
 

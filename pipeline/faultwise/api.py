@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import threading
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -189,7 +190,7 @@ def evaluate(
 def review(
     table: str | Path, *, port: int | None = None, config: ConfigSource = None, verbose: bool = True
 ) -> None:
-    """Serve the page on which an inspector gives verdicts on a table of predictions, until interrupted."""
+    """Serve the page on which an inspector gives verdicts on predictions or a record, until interrupted."""
     from faultwise.line.review import serve
 
     settings = configure(config)
@@ -213,6 +214,46 @@ def serve(
     tracker = Terminal() if verbose else Tracker()
     with Station(model, None if log is None else Path(log), tracker, config) as station:
         server.serve(station, host, port, max_mb, tracker)
+
+
+def watch(
+    model: Model | str | Path,
+    folder: str | Path,
+    *,
+    log: str | Path,
+    mqtt: str | None = None,
+    config: ConfigSource = None,
+    stop: threading.Event | None = None,
+    verbose: bool = True,
+) -> None:
+    """Judge files as they land in `folder` and record them in `log`, until interrupted or `stop` is set."""
+    from faultwise.line.station import Station
+    from faultwise.line.watch import watch
+
+    tracker = Terminal() if verbose else Tracker()
+    with Station(model, Path(log), tracker, config) as station:
+        watch(station, Path(folder), mqtt, tracker, stop)
+
+
+def why(text: str, *, log: str | Path, most: int = 20) -> list[dict[str, str]]:
+    """The recorded decisions on a file name or serial number: exact matches first, and the newest first."""
+    from faultwise.line.why import find
+
+    return find(text, Path(log), most)
+
+
+def clear(*, log: str | Path, verbose: bool = True) -> list[dict[str, Any]]:
+    """Take down the alarms of a line, running or not. Returns those that stay, since parts are still held."""
+    from faultwise.line.alarms import Notices
+    from faultwise.line.record import check_record
+
+    tracker = Terminal() if verbose else Tracker()
+    check_record(Path(log))
+    notices = Notices(Path(log), tracker)
+    said = [f"Cleared: {alarm.message}" for alarm in notices.clear()]
+    said += [f"This stays for as long as parts are held: {alarm.message}" for alarm in notices.standing()]
+    tracker.note("\n".join(said) or "There is no alarm.")
+    return list(map(asdict, notices.standing()))
 
 
 def compare(

@@ -32,6 +32,7 @@ ValidationOption = Annotated[
     Path | None, Option(metavar="DATA", help="Further labelled parts to score on. Never your test set.")
 ]
 RayOption = Annotated[str | None, Option(metavar="ADDRESS", help="Run on the Ray cluster at HOST:PORT.")]
+LogOption = Annotated[Path, Option("--log", metavar="DIR", help="The folder of the line's record.")]
 JsonOption = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -82,7 +83,7 @@ def train(
     test: Annotated[Path | None, Option(metavar="DATA", help="Scored once. It chooses nothing.")] = None,
     reviewed: Annotated[
         list[Path] | None,
-        Option(metavar="FILE.csv", help="Predictions with inspectors' verdicts. Repeatable."),
+        Option(metavar="FILE.csv", help="Predictions or a --log folder, with verdicts. Repeatable."),
     ] = None,
     preset: PresetOption = None,
     config: ConfigOption = None,
@@ -162,7 +163,9 @@ def predict(
 
 @command
 def review(
-    table: Annotated[Path, Argument(metavar="FILE.csv", help="Predictions, or a model's doubtful labels.")],
+    table: Annotated[
+        Path, Argument(metavar="FILE.csv", help="Predictions, a --log folder, or a model's doubtful labels.")
+    ],
     port: Annotated[int | None, Option(min=0, max=65535, help="By default any free one.")] = None,
     pairs: SetOption = None,
 ) -> None:
@@ -393,6 +396,49 @@ def serve(
     from faultwise import api
 
     api.serve(model, host=host, port=port, max_mb=max_mb, log=log, config=_stated(None, pairs))
+
+
+@command
+def watch(
+    model: ModelArgument,
+    folder: Annotated[Path, Argument(metavar="FOLDER", help="Where the sensor's files land.")],
+    log: LogOption,
+    mqtt: Annotated[
+        str | None, Option(metavar="URL", help="Publish decisions and alarms, as to mqtt://HOST/TOPIC.")
+    ] = None,
+    pairs: SetOption = None,
+) -> None:
+    """Judge files as they land in a folder, and record every decision."""
+    from faultwise import api
+
+    api.watch(model, folder, log=log, mqtt=mqtt, config=_stated(None, pairs))
+
+
+@command
+def why(
+    text: Annotated[str, Argument(metavar="TEXT", help="A file name or serial number, or part of one.")],
+    log: LogOption,
+    most: Annotated[int, Option(min=1, help="How many decisions to show.")] = 20,
+    as_json: JsonOption = False,
+) -> None:
+    """Find a part in the record, and show its decision with the grounds."""
+    from faultwise import api
+    from faultwise.line.why import account
+
+    if not (rows := api.why(text, log=log, most=most + 1)):
+        raise InputError(f"No row in {log} holds “{text}”. Try a shorter part of the name or number.")
+    shown = json.dumps(rows[:most], indent=2) if as_json else "\n\n".join(map(account, rows[:most]))
+    Terminal().out.print(shown, soft_wrap=True)
+    if len(rows) > most:
+        Terminal().note(f"More than {most} rows match. Give more of the name, or a larger --most.")
+
+
+@command
+def clear(log: LogOption) -> None:
+    """Take down a line's alarms, once someone has dealt with them."""
+    from faultwise import api
+
+    api.clear(log=log)
 
 
 @command

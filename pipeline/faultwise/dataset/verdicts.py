@@ -82,7 +82,7 @@ def table_of(path: Path) -> Path:
 
 def tables_of(path: Path) -> list[Path]:
     """A folder, such as a line's record, stands for its tables."""
-    files = (record_files(path) or sorted(path.glob("*.csv"))) if path.is_dir() else [path]
+    files = sorted(path.glob("*.csv")) if path.is_dir() else [path]
     if not files:
         raise InputError(f"{path} holds no table of predictions. Give the folder that --log named.")
     return list(dict.fromkeys(map(table_of, files)))

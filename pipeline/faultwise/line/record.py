@@ -27,7 +27,7 @@ from faultwise.store.spreadsheet import csv_bytes
 
 COLUMNS = ["time", "file_digest", "pass_below", "reject_above", "model_name", KEPT + MAIN]
 FILE_BYTES = 8 * 2**20  # some 20,000 rows, which a spreadsheet and `review` open quickly
-COPIES, NO_COPY = "kept", "none"
+COPIES, NO_COPY, LOCK = "kept", "none", ".lock"
 START = codecs.BOM_UTF8 + b"path,decision,"
 
 
@@ -37,8 +37,8 @@ class Record:
     def __init__(self, folder: Path) -> None:
         if folder.is_file():
             raise InputError(f"{folder} is a file. Give --log the name of a folder.")
-        folder.mkdir(parents=True, exist_ok=True)
-        self.folder, self.lock = folder, FileLock(folder / ".lock", thread_local=False)
+        (folder / COPIES).mkdir(parents=True, exist_ok=True)
+        self.folder, self.lock = folder, FileLock(folder / LOCK, thread_local=False)
         try:
             self.lock.acquire(blocking=False)
         except Timeout:
@@ -125,6 +125,11 @@ class Record:
         return copy.relative_to(self.folder).as_posix()
 
 
+def check_record(folder: Path) -> None:
+    if not ((folder / COPIES).is_dir() or any(folder.glob("*.csv"))):
+        raise InputError(f"{folder} holds no record. Give the --log folder of `watch` or `serve`.")
+
+
 def is_recorded(column: str) -> bool:
     """Whether the record writes this column itself."""
     return column in COLUMNS or column.startswith(KEPT + MAIN)
@@ -141,10 +146,12 @@ def file_digest(source: Any) -> str:
 def recorded(folder: Path, containing: str = "") -> Iterator[tuple[Path, dict[str, str]]]:
     """Each row with its file, the newest first. `containing`, in lower case, skips most rows without it."""
     wanted = containing.replace('"', '""')
-    for path in reversed(record_files(folder)):
+    own = record_files(folder)
+    renamed = sorted(set(folder.glob("*.csv")).difference(own))
+    for path in reversed(renamed + own):
         raw = path.read_bytes()
         header, _, text = decode(_whole(raw)).partition("\n")
-        if wanted not in (folded := text.lower()):
+        if "decision" not in header or "model_id" not in header or wanted not in (folded := text.lower()):
             continue
         separator = max(SEPARATORS, key=header.count)  # a spreadsheet may have saved it with its own
         lines = text.split("\n")
