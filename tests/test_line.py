@@ -1,6 +1,5 @@
 """The ways to run a model on the line: ONNX, MLflow, the server and Ray."""
 
-import base64
 import io
 import os
 import re
@@ -225,13 +224,6 @@ def test_the_size_limit_holds_whether_or_not_the_size_is_stated(server):
     }
     for answer in (server.send(request), server.post("/predict", **chunked)):
         assert answer.status_code == 413 and "1 MB" in answer.json()["detail"]
-
-
-def test_the_page_shows_the_decision_and_the_heatmap(server, files):
-    assert 'type="file"' in server.get("/").text
-    page = server.post("/", files={"files": ("<i>a.tiff", Path(files[0]).read_bytes())}).text
-    assert "<b>reject</b>" in page and "&lt;i&gt;a.tiff" in page
-    assert base64.b64decode(re.search(r'png;base64,([^"]+)', page)[1]).startswith(b"\x89PNG")
 
 
 def test_the_server_notices_drift_over_many_requests(server, plates):

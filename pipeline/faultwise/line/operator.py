@@ -5,6 +5,7 @@ import json
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +21,10 @@ from faultwise.line.operator_words import shown
 from faultwise.line.station import Station
 from faultwise.line.uploads import Uploads
 from faultwise.reports.pages import render
+from faultwise.reports.wording import promises
 
 MOST_FILES = 1000  # that the parser takes in one request
+WITHDRAWN = "In a test, this model made more mistakes than it should. Tell the engineer."
 
 
 def add_page(app: FastAPI, station: Station, megabytes: float) -> None:
@@ -41,8 +44,12 @@ def add_page(app: FastAPI, station: Station, megabytes: float) -> None:
     @routes.get("/", response_class=HTMLResponse)
     async def page() -> bytes:
         names = {"tables": tables.SUFFIXES, "clutter": CLUTTER, "documents": DOCUMENTS}
-        setup = {"megabytes": megabytes, "most_files": MOST_FILES} | {key: sorted(names[key]) for key in names}
-        return render("serve.html", title="faultwise station", simulated=False, setup=setup)
+        setup = {"megabytes": megabytes, "most_files": MOST_FILES} | {
+            key: sorted(names[key]) for key in names
+        }
+        about = promises(station.model)
+        warnings = {"simulated": about["simulated"], "withdrawn": [WITHDRAWN] * bool(about["withdrawn"])}
+        return render("serve.html", title="faultwise station", setup=setup, **warnings)
 
     @routes.post("/page/tables")
     def which_are_tables(files: list[UploadFile]) -> list[int]:
@@ -63,11 +70,13 @@ def add_page(app: FastAPI, station: Station, megabytes: float) -> None:
     @routes.post("/page/judge")
     def judge(files: list[UploadFile], first: int = 0, count: int = MOST_FILES) -> dict[str, Any]:
         """A long table comes again with each share of its files, and `first` and `count` say which rows."""
-        model = station.model
+        model, before = station.model, station.drift
         with received(files) as sent:
             parts = list(cut_logs(sent.parts[first : first + count], model.main.reading))
             inputs = [one.name for one in model.inputs]
-            rows = zip(station.judge(parts), parts, strict=True)
-            return {"parts": [shown(model, row | sent.explained(part, inputs), part) for row, part in rows]}
+            rows = station.judge(parts, [sent.explained(part, inputs) for part in parts])
+            # Drift outlasts the parts that caused it, and later ones must not get the blame.
+            drifted = bool(station.drift) and not before
+            return {"parts": list(map(partial(shown, model), rows, parts)), "drifted": drifted}
 
     app.include_router(routes)

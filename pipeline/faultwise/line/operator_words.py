@@ -27,16 +27,16 @@ DISTRUST = {  # of what was recorded. The scores mean nothing then, and nor does
     "clipped|over the camera's range": "The {sample} goes beyond the sensor's range. Check the sensor.",
     "stuck at one value|is noise": "A sensor gives no proper signal. Check it and its cable.",
     "it ends at frame": "The {sample} ends too early.",
-    "": "The {sample} is blank or far from the usual, so it cannot be trusted. Check the sensor and the part.",
+    "": "The {sample} is blank or very unusual, and cannot be trusted. Check the sensor and the part.",
 }
 ERRORS = {
     "several files have this name": "Several files have this name, so it is not clear which is meant.",
-    "no upload has this name|file is missing": "A file of this part is missing. Drop its table and all its files together.",
+    "the file is missing": "A file of this part is missing. Drop its table and all its files together.",
     "` is missing": "A value of this part is missing from its table.",
     "is empty$": "The file is empty. Record the part again.",
     "cut off": "The file is incomplete. Copy it again.",
     "the limit|far larger": "The file holds more than can be judged.",
-    "the model|not an? (image|recording)|no channel|region": "The file is not of the kind that this station judges.",
+    "the model|not an? (image|recording)|no channel|region": "This station judges another kind of file.",
     "not numbers|no numbers|are missing": "Too many values are missing from the file. Record the part again.",
     "": "The file cannot be read. Record the part again, or call the engineer.",
 }
@@ -48,7 +48,12 @@ def shown(model: Model, row: Row, part: Part) -> dict[str, Any]:
     if row["error"]:
         return entry | {"decision": UNJUDGED, "why": _matching(ERRORS, row["error"])}
     if row["decision"] == "pass":
-        return entry | {"spot": row["spot_check"], "why": "Set it aside for a spot check." * row["spot_check"]}
+        return entry | {
+            "spot": row["spot_check"],
+            "why": "Set it aside for a spot check." * row["spot_check"],
+        }
+    if row["model_id"] != model.model_id:  # which has just taken this one's place
+        return entry | {"why": "The model was changed just now, so there is no picture."}
     why = _fault(model, row) if row["decision"] == "reject" else _matching(DOUBTS, row["reason"])
     source = model.input(row.get(EVIDENCE_IN) if why else row["reason"].partition(": ")[0])
     sample = source.read(part)
@@ -79,13 +84,17 @@ def _fault(model: Model, row: Row) -> str:
         return "It is clearly unlike the good parts."
     faults = model.classes.names[model.classes.has_good :]
     likeliest = row["label"] if row["label"] in faults else max(faults, key=lambda one: row[f"p_class_{one}"])
-    return f"It looks like this fault: {likeliest}."
+    return f"It looks like a known fault ({likeliest})."
 
 
 def _input(model: Model, name: str, noun: str) -> str:
     if name == NUMBERS:
         return "process values"
-    return f"main {noun}" if name == MAIN and len(model.inputs) > 1 else f"{name[len(MAIN) + 1 :]} {noun}".strip()
+    return (
+        f"main {noun}"
+        if name == MAIN and len(model.inputs) > 1
+        else f"{name[len(MAIN) + 1 :]} {noun}".strip()
+    )
 
 
 def _spot(place: tuple[int, int], shape: tuple[int, ...]) -> str:

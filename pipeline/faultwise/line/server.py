@@ -11,6 +11,7 @@ from python_multipart.multipart import parse_options_header
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from faultwise.line.listening import guard, listen, run
+from faultwise.line.operator import add_page
 from faultwise.line.station import Station
 from faultwise.line.uploads import judged
 from faultwise.reports.batch import drawn
@@ -73,6 +74,7 @@ def create_app(station: Station, megabytes: float, hosts: list[str]) -> FastAPI:
     app.add_middleware(SizeLimit, megabytes=megabytes)
     app.add_middleware(WholeUpload)
     guard(app, hosts)
+    add_page(app, station, megabytes)
 
     @app.exception_handler(OSError)
     def unrecorded(request: Request, error: OSError) -> JSONResponse:
