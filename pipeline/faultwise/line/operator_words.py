@@ -21,7 +21,7 @@ DOUBTS = {  # about the part
     "the class is in doubt": "The kind of fault is not clear.",
 }
 DISTRUST = {  # of what was recorded. The scores mean nothing then, and nor does the heatmap.
-    re.escape(FROZEN): "The {sample} is the same as the one before. The sensor may be frozen.",
+    re.escape(FROZEN): "A sensor sent the same values as for the part before. It may be frozen.",
     re.escape(DRIFTED): "It is held, because the recent parts differ from the usual ones.",
     "its size is": "The {sample} has another size than usual. Check the camera.",
     "clipped|over the camera's range": "The {sample} goes beyond the sensor's range. Check the sensor.",
@@ -68,8 +68,8 @@ def shown(model: Model, row: Row, part: Part) -> dict[str, Any]:
         entry |= {"why": why, "where": told}
     else:
         picture = draw(source, one, None, None, LARGE)
-        # A reason names its input, unless it was found in all of them together.
-        named = _input(model, source.name, noun) if row["reason"].startswith(source.name) else noun
+        known = len(model.inputs) == 1 or row["reason"].startswith(source.name)
+        named = _input(model, source.name, noun) if known else "data of this part"
         entry |= {"why": _matching(DISTRUST, row["reason"]).format(sample=named)}
     form, content = picture.for_page()
     return entry | {"picture": f"data:image/{form};base64,{base64.b64encode(content).decode()}"}
