@@ -15,6 +15,7 @@ import pytest
 import faultwise
 from faultwise.errors import InputError
 from faultwise.line import arrivals, polling, snapshots
+from faultwise.line.ledger import Stamp
 from faultwise.line.record import Record
 from faultwise.line.station import Station
 from faultwise.line.watch import Watcher, watch
@@ -217,6 +218,25 @@ def test_a_table_gives_its_columns_to_the_one_row_of_each_file(line, tiffs):
         ("S2", "y", ""),
         ("S4", "w", ""),
         ("S3", "z", "the file is missing"),
+    ]
+
+
+def test_a_namesake_does_not_take_the_serial_number_of_a_file_to_come(line, tiffs):
+    line.put("yesterday/a.tiff", tiffs[0])
+    line.put("today.csv", "path,serial\na.tiff,S1\n")
+    line.after(1)
+    file = line.put("a.tiff", tiffs[1])
+    assert [row["path"] for row in line.after(1) if row.get("serial")] == [str(file)]
+
+
+def test_a_rewrite_within_one_tick_of_a_coarse_clock_is_found(line, frames, monkeypatch):
+    exact = Stamp.of
+    monkeypatch.setattr(Stamp, "of", lambda path: exact(path)._replace(modified=10**9, changed=10**9))
+    for frame in frames[:2]:
+        line.put("latest.npy", as_npy(frame))
+        line.after(1)
+    assert [row["file_digest"] for row in line.after(100)] == [
+        hashlib.sha256(as_npy(frame)).hexdigest() for frame in frames[:2]
     ]
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from faultwise.dataset import tables
 from faultwise.dataset.inputs import carrying, cut_logs
+from faultwise.dataset.names import Finder
 from faultwise.dataset.part import MAIN, MISSING, NUMBERS, Part
 from faultwise.dataset.sifting import DOCUMENTS
 from faultwise.decision.monitor import Row
@@ -33,7 +34,7 @@ COARSE_SECONDS = 2.5  # some shares count time in steps of two seconds
 @dataclass
 class Arrival:
     path: str
-    backlog: bool  # it was found, and not seen to land
+    backlog: bool  # it is from before the start or an outage, or more have landed than can wait
     rows: list[Part] = field(default_factory=list)  # of the table that lists it
     table: str = ""
     least: float = 0  # seconds to wait, whatever it looks like
@@ -72,22 +73,23 @@ class Arrivals:
     def __len__(self) -> int:
         return len(self.live) + len(self.backlog)
 
-    def notice(self, path: str, model: Model, backlog: bool = False) -> bool:
-        """Whether the file now waits, and did not before."""
+    def is_full(self, backlog: bool) -> bool:
+        return len(self.backlog if backlog else self.live) >= MOST_WAITING
+
+    def notice(self, path: str, model: Model, backlog: bool = False) -> None:
         queue = self.backlog if backlog else self.live
-        if path in self.live or path in self.backlog or len(queue) >= MOST_WAITING:
-            return False
+        if path in self.live or path in self.backlog or self.is_full(backlog):
+            return
         stamp, entry = Stamp.of(path), self.ledger.get(path)
         if entry.reused:
             _keep(self.reused, path, 64)
         if not stamp or entry.further or self.ledger.is_settled(path, stamp, entry):
-            return False
+            return
         if Path(path).suffix.lower() in DOCUMENTS or self._is_table(path, model, backlog):
             self.ledger.update(path, stamp=hash(stamp))
         else:
             queue[path] = Arrival(path, backlog)
             queue[path].has_changed()
-        return True
 
     def ready(self, model: Model, scratch: Path) -> Iterator[Arrival]:
         """A batch, whose parts are copies in `scratch`. It goes on waiting until it is `recorded`."""
@@ -119,10 +121,10 @@ class Arrivals:
             # On so coarse a clock, it could be written again without a new stamp. Its content will tell.
             self.live[one.path] = Arrival(one.path, False, [], "", 0, (stamp,), one.since, COARSE_SECONDS)
 
-    def restart_clocks(self) -> None:
-        """Time in which the folder was away says nothing of its writers."""
+    def delay(self) -> None:
+        """After an outage, those that wait are no longer new, and its time says nothing of their writers."""
         for one in (*self.live.values(), *self.backlog.values()):
-            one.since = time.monotonic()
+            one.since, one.backlog = time.monotonic(), True
 
     def _is_table(self, path: str, model: Model, backlog: bool) -> bool:
         """If so, its files now wait under its rows. It is read again whenever it grows."""
@@ -247,9 +249,19 @@ class Arrivals:
         self.backlog.pop(one.path, None)
 
 
+class _InPlace(tables.Table):
+    """Its files may not have landed yet, and a namesake in another folder must not stand in for one."""
+
+    def files(self, column: str = MAIN) -> list[Path]:
+        cells, finder = self.column(MAIN, "") if column == MAIN else self.columns.get(column, ()), Finder()
+        paths = (self.path.parent / cell.replace("\\", "/") for cell in cells if cell)
+        return [path if Stamp.of(str(path)) else finder.respelled(path) for path in paths]
+
+
 def _table(file: Path, model: Model) -> tables.Table | None:
     is_text = file.suffix.lower() in tables.SUFFIXES and file.is_file()
-    return tables.find_table(file, model.main.reading.encoding) if is_text else None
+    table = tables.find_table(file, model.main.reading.encoding) if is_text else None
+    return table and _InPlace(**vars(table))
 
 
 def _carried(part: Part) -> dict[str, str]:

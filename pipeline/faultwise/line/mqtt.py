@@ -21,7 +21,8 @@ class Publisher:
     def __init__(self, url: str, tracker: Tracker) -> None:
         try:
             address = urlsplit(url)
-            host, port = address.hostname, address.port or PORTS[address.scheme]
+            usual = PORTS[address.scheme]
+            host, port = address.hostname, address.port or usual
         except (ValueError, KeyError):  # their messages could show the password
             host = None
         if not host or "@" in address.path or set("#?") & set(url) or set("+#") & set(unquote(address.path)):

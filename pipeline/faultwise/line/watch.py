@@ -3,13 +3,12 @@
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
 
 from faultwise.errors import InputError
-from faultwise.line.arrivals import MOST_WAITING, Arrivals
+from faultwise.line.arrivals import Arrivals
 from faultwise.line.ledger import Ledger
 from faultwise.line.mqtt import Publisher
 from faultwise.line.polling import Folder
@@ -17,7 +16,7 @@ from faultwise.line.station import Station
 from faultwise.tracker import Tracker
 
 POLL, RETRY = 0.1, 1.0  # seconds
-SWEEP_IDLE, SWEEP_BUSY = 0.002, 0.05  # seconds of each poll that go into the sweep over all files
+SWEEP_IDLE, SWEEP_BEHIND = 0.002, 0.05  # seconds of each poll that go into the sweep over all files
 ONLINE, NO_FOLDER, NO_RECORD = "online", "no folder", "cannot record"
 
 
@@ -43,16 +42,19 @@ def watch(
 class Watcher:
     def __init__(self, station: Station, root: Path, publisher: Publisher | None, tracker: Tracker) -> None:
         self.station, self.root, self.publisher, self.tracker = station, root, publisher, tracker
-        self.folder, self.status = Folder(root, station.log and station.log.resolve()), ONLINE
-        self.arrivals = Arrivals(root, Ledger(station.earlier()), tracker)
-        self.sweep: Iterator[str] = self.folder.every_file()
-        self.busy = True  # in the first sweep, and in one that has found something
+        self.arrivals, self.status = Arrivals(root, Ledger(station.earlier()), tracker), ONLINE
+        self._begin()
+
+    def _begin(self) -> None:
+        self.folder = Folder(self.root, self.station.log and self.station.log.resolve())
+        self.sweep, self.behind = self.folder.every_file(), True  # until the sweep ends
 
     def poll(self) -> float:
         """Judges what is ready, and returns the seconds until the next poll."""
         try:
             pause = self._step() if self.root.is_dir() else self._lost()
         except OSError as error:
+            self.arrivals.delay()
             cause = f"Nothing can be recorded: {error.strerror or error}. The files wait until it can."
             pause = self._become(NO_RECORD, cause, RETRY)
         if self.publisher:
@@ -61,14 +63,15 @@ class Watcher:
         return pause
 
     def _lost(self) -> float:
-        self.sweep, self.busy = iter(()), True
-        self.arrivals.restart_clocks()
+        self._begin()
+        self.arrivals.delay()
         return self._become(NO_FOLDER, f"{self.root} cannot be reached. Waiting for it to return.", POLL)
 
     def _step(self) -> float:
         model, arrivals = self.station.model, self.arrivals
         for path in (*self.folder.new_files(), *arrivals.latest, *arrivals.reused):
             arrivals.notice(path, model)
+        self.behind |= arrivals.is_full(backlog=False)
         self._sweep_on()
         judged = self._judge() if len(arrivals) else False
         if self.status == NO_RECORD and len(arrivals) and not judged:
@@ -77,12 +80,12 @@ class Watcher:
 
     def _sweep_on(self) -> None:
         began, arrivals = time.monotonic(), self.arrivals
-        while len(arrivals.backlog) < MOST_WAITING:
+        while not arrivals.is_full(backlog=True):
             if (path := next(self.sweep, None)) is None:
-                self.sweep, self.busy = self.folder.every_file(), False
+                self.sweep, self.behind = self.folder.every_file(), False
                 return
-            self.busy |= arrivals.notice(path, self.station.model, backlog=True)
-            if time.monotonic() - began > (SWEEP_BUSY if self.busy else SWEEP_IDLE):
+            arrivals.notice(path, self.station.model, self.behind)
+            if time.monotonic() - began > (SWEEP_BEHIND if self.behind else SWEEP_IDLE):
                 return
 
     def _judge(self) -> bool:
