@@ -41,7 +41,11 @@ def stream(url: str, pid: int, table: Path, parts: int, defects: float) -> None:
             if (done := first + len(files)) % max(BATCH, parts // 10) == 0:
                 alarms = [alarm["message"] for alarm in client.get("/health").json()["alarms"]]
                 pace = done / (time.perf_counter() - start)
-                print(f"{done} parts, {pace:.0f}/s, {resident_mb(pid):.0f} MB, {dict(decisions)}, alarms: {alarms}", flush=True)
+                print(
+                    f"{done} parts, {pace:.0f}/s, {resident_mb(pid):.0f} MB, {dict(decisions)},",
+                    f"alarms: {alarms}",
+                    flush=True,
+                )
 
 
 def main() -> None:
@@ -55,7 +59,9 @@ def main() -> None:
         words = [*command, "serve", given.model, "--port", "0", "--log", log]
         with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as server:
             try:
-                url = next(found[0] for line in server.stderr or () if (found := re.search(r"http://\S+", line)))
+                url = next(
+                    found[0] for line in server.stderr or () if (found := re.search(r"http://\S+", line))
+                )
                 stream(url, server.pid, given.table, given.parts, given.defects)
             finally:
                 server.terminate()

@@ -58,5 +58,10 @@ def test_the_count_that_alarms_is_rare_by_chance_and_at_most_73(stream, expected
     assert stats.binom.sf(count - 1, 100, min(expected, 0.5)) < 1e-5 / 3
 
 
+def test_an_earlier_format_expects_its_defects_to_be_rejected():
+    stored = figures(false_reject_rate=0.01, defect_reject_rate=0.9, review_rate=0.1)
+    assert 0.9 * 0.2 < tolerated(stored, 0.2, True)["rejects"] < 0.5
+
+
 def test_a_model_that_only_sorts_faults_is_expected_to_reject():
     assert tolerated(figures(reject_rate=0.9, review_rate=0.1), None, False)["rejects"] == 1

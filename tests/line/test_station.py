@@ -110,6 +110,14 @@ def test_a_file_that_a_spreadsheet_saved_is_left_alone_and_still_read(station, f
     assert [(row["serial"], row["verdict"]) for row in found] == [("Ä-1", "dent"), ("Ä-10", "")]
 
 
+@pytest.mark.parametrize("name", ["a1", "a1.tiff", "cam/A1.tiff", "cam\\A1.tiff", 'x,"y"/a1.png'])
+def test_an_old_exact_match_comes_before_newer_partial_ones(model, frames, name):
+    for names in ([name], ["a10.tiff", "ba1.tiff", "a12.tiff"]):
+        with Station(model, LOG, Tracker()) as station:
+            station.judge(Part(one, frame) for one, frame in zip(names, frames[True], strict=False))
+    assert [row["path"] for row in faultwise.why("A1", log=LOG, most=2)] == [name, "a12.tiff"]
+
+
 def test_uploads_under_one_name_are_reviewed_explained_and_learned(client, frames, folders, tiny, cli, model):
     sent = [tiff(frame) for frame in frames[False][:3]]
     for content in sent:

@@ -104,7 +104,11 @@ def tolerated(figures: dict[str, Any], defect_rate: float | None, has_good: bool
         return max(2 * most / (1 + most), LEAST_RATE)
 
     unseen = (defect_rate or 0) * ("escape_rate" not in figures)  # defects, of which nothing is known
-    rejects = share("reject_rate", "false_reject_rate", more=unseen)
+    rejects = share("reject_rate", more=unseen)
+    if "reject_rate" not in figures and "defect_reject_rate" in figures:  # formats 1 and 2 lack their mix
+        rejects = share(
+            "false_reject_rate", more=figures["defect_reject_rate"]["high"] * (defect_rate or 0.5)
+        )
     return {
         "rejects": min(rejects, max(MOST_REJECTS, defect_rate or 0)) if has_good else 1,
         "reviews": share("review_rate", "good_review_rate", more=unseen),

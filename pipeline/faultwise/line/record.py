@@ -5,6 +5,7 @@ import csv
 import errno
 import io
 import os
+import re
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -143,25 +144,27 @@ def file_digest(source: Any) -> str:
     return ""
 
 
-def recorded(folder: Path, containing: str = "") -> Iterator[tuple[Path, dict[str, str]]]:
-    """Each row with its file, the newest first. `containing`, in lower case, skips most rows without it."""
-    wanted = containing.replace('"', '""')
+def newest_first(folder: Path) -> list[Path]:
+    """The record's files, and last any that someone has saved there under another name."""
     own = record_files(folder)
-    renamed = sorted(set(folder.glob("*.csv")).difference(own))
-    for path in reversed(renamed + own):
-        raw = path.read_bytes()
-        header, _, text = decode(_whole(raw)).partition("\n")
-        if "decision" not in header or "model_id" not in header or wanted not in (folded := text.lower()):
-            continue
-        separator = max(SEPARATORS, key=header.count)  # a spreadsheet may have saved it with its own
-        lines = text.split("\n")
-        if wanted and not ('"' in text and any(line.count('"') % 2 for line in lines)):
-            pairs = zip(lines, folded.split("\n"), strict=True)
-            text = "\n".join(line for line, low in pairs if wanted in low)
-        titles, *rows = csv.reader(io.StringIO(f"{header}\n{text}", newline=""), delimiter=separator)
-        for cells in filter(any, reversed(rows)):
-            plain = (PROTECTED.sub("", cell) if cell[:1] == "'" else cell for cell in cells)
-            yield path, dict.fromkeys(titles, "") | dict(zip(titles, plain, strict=False))
+    return [*reversed(own), *sorted(set(folder.glob("*.csv")).difference(own))]
+
+
+def rows_of(path: Path, sought: re.Pattern[str] | None = None) -> Iterator[dict[str, str]]:
+    """The newest first. For speed, it skips most lines that in lower case do not hold what is `sought`."""
+    header, _, text = decode(_whole(path.read_bytes())).partition("\n")
+    if "decision" not in header or "model_id" not in header:
+        return
+    if sought and not sought.search(folded := text.lower()):
+        return
+    if sought and not ('"' in text and any(line.count('"') % 2 for line in text.split("\n"))):
+        pairs = zip(text.split("\n"), folded.split("\n"), strict=True)
+        text = "\n".join(line for line, low in pairs if sought.search(low))
+    separator = max(SEPARATORS, key=header.count)  # a spreadsheet may have saved it with its own
+    titles, *rows = csv.reader(io.StringIO(f"{header}\n{text}", newline=""), delimiter=separator)
+    for cells in filter(any, reversed(rows)):
+        plain = (PROTECTED.sub("", cell) if cell[:1] == "'" else cell for cell in cells)
+        yield dict.fromkeys(titles, "") | dict(zip(titles, plain, strict=False))
 
 
 def _whole(raw: bytes) -> bytes:

@@ -12,6 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from faultwise.line.listening import guard, listen, run
 from faultwise.line.operator import add_page
+from faultwise.line.record import is_recorded
 from faultwise.line.station import Station
 from faultwise.line.uploads import judged
 from faultwise.reports.batch import drawn
@@ -94,7 +95,8 @@ def create_app(station: Station, megabytes: float, hosts: list[str]) -> FastAPI:
             for row, part in pairs[: MOST_HEATMAPS * heatmaps]:
                 if not row["error"] and row["model_id"] == model.model_id:  # or another has just come
                     row["heatmap"] = base64.b64encode(drawn(model, row, part)).decode()
-        return {"rows": [row for row, _ in pairs], "drift": station.drift}
+        rows = [{name: cell for name, cell in row.items() if not is_recorded(name)} for row, _ in pairs]
+        return {"rows": rows, "drift": station.drift}
 
     @app.post("/clear")
     async def clear() -> dict[str, Any]:

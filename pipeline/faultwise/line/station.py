@@ -15,7 +15,7 @@ from faultwise.decision.monitor import Row
 from faultwise.decision.stream import Stream
 from faultwise.errors import InputError
 from faultwise.line.alarms import Alarm, Notices
-from faultwise.line.record import Record, file_digest, is_recorded, recorded
+from faultwise.line.record import Record, file_digest, is_recorded, newest_first, rows_of
 from faultwise.model import Model
 from faultwise.parallel import batched
 from faultwise.store import registry
@@ -81,7 +81,7 @@ class Station:
 
     def earlier(self) -> Iterator[dict[str, str]]:
         """The record's rows as text, the newest first. Files are read only as they are reached."""
-        return (row for _, row in recorded(self.log)) if self.log else iter(())
+        return (row for path in (newest_first(self.log) if self.log else ()) for row in rows_of(path))
 
     def close(self) -> None:
         self._closed.set()

@@ -7,13 +7,16 @@ from pathlib import Path
 from faultwise.dataset.tables import VERDICT
 from faultwise.dataset.verdicts import KEPT, stored_verdicts
 from faultwise.errors import InputError
-from faultwise.line.record import NO_COPY, check_record, is_recorded, recorded
+from faultwise.line.record import NO_COPY, check_record, is_recorded, newest_first, rows_of
 
 # A serial number would turn up by chance among the digits of these, so they match only as a whole.
 FIGURES = re.compile(
     r"p_fault|p_class_.*|uncertainty|disagreement|novelty|pass_below|reject_above|(file_)?digest|kept_.*"
 )
-TOLD = re.compile(r"path|decision|reason|label|model_id|error|spot_check(_rate)?|where_[xy]|verdict|record")
+TOLD = re.compile(
+    r"path|decision|reason|label|model_id|error|spot_check(_rate)?|where_[xy]|verdict|record"
+    r"|file_(key|rows_left)"
+)
 
 
 def find(text: str, log: Path, most: int) -> list[dict[str, str]]:
@@ -24,7 +27,13 @@ def find(text: str, log: Path, most: int) -> list[dict[str, str]]:
     exact, partial = list[dict[str, str]](), list[dict[str, str]]()
     name = re.compile(rf"(.*[\\/])?{re.escape(wanted)}(\.\w+)?( \[.*\])?", re.DOTALL)
     verdicts = cache(stored_verdicts)
-    for table, row in recorded(log, wanted):
+    written = re.escape(wanted.replace('"', '""'))
+    # Once there are enough partial matches, the text must begin a cell or a name.
+    patterns = re.compile(written), re.compile(rf"""{written}(?<![^,;\t|"'/\\\n]{written})(?!\w)""")
+    rows = (
+        (table, row) for table in newest_first(log) for row in rows_of(table, patterns[len(partial) == most])
+    )
+    for table, row in rows:
         cells = {title: low for title, cell in row.items() if wanted in (low := cell.lower())}
         if wanted in cells.values() or any(name.fullmatch(cells[t]) for t in cells if t.startswith("path")):
             found = exact
