@@ -69,7 +69,7 @@ def test_the_record_has_the_predictions_and_thresholds_that_explain_them(station
     assert rows.query("reason == 'not clearly enough good'").eval("p_fault >= pass_below").all()
 
 
-def test_a_full_disk_leaves_no_row_and_the_part_is_not_then_a_repeat(station, frames, monkeypatch):
+def test_a_full_disk_leaves_no_row_and_the_part_is_not_then_a_repeat(station, client, frames, monkeypatch):
     first, second = parts(frames[True][:2])
     station.judge([first])
 
@@ -79,8 +79,9 @@ def test_a_full_disk_leaves_no_row_and_the_part_is_not_then_a_repeat(station, fr
     with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
         patch.setattr(os, "fsync", full)
         station.judge([second])
-    assert len(table()) == 1
+    assert len(table()) == 1 and client.get("/health").json()["status"] == "cannot record"
     assert "frozen" not in station.judge([second])[0]["reason"]
+    assert client.get("/health").json()["status"] == "ok"
     assert list(table().path) == ["part 0", "part 1"] and len(list(LOG.glob("*.csv"))) == 1
 
 

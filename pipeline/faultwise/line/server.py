@@ -85,7 +85,8 @@ def create_app(station: Station, megabytes: float, hosts: list[str]) -> FastAPI:
     @app.get("/health")
     async def health() -> dict[str, Any]:
         alarms = list(map(asdict, station.alarms()))
-        status, model_id = "alarm" if alarms else "ok", station.model.model_id
+        status = "cannot record" if station.recording_fails else "alarm" if alarms else "ok"
+        model_id = station.model.model_id
         return {"status": status, "model_id": model_id, "drift": station.drift, "alarms": alarms}
 
     @app.post("/predict")

@@ -43,6 +43,7 @@ class Station:
         alias = str(model) if registry.ALIAS.fullmatch(str(model)) else ""
         self.model = reading_as(model if isinstance(model, Model) else registry.load(model), config)
         self._record = Record(log) if log else None
+        self.recording_fails = False  # whether the latest parts could not be recorded
         self._notices = Notices(log, tracker)
         self._stream = _stream_of(self.model, self._notices.holding())
         self._waiting, self._turn, self._closed = deque[Waiting](), threading.Lock(), threading.Event()
@@ -109,7 +110,12 @@ class Station:
         causes = (cause for one in requests for cause in one.causes)
         rows = [row | cause | {"time": time} for row, cause in zip(rows, causes, strict=True)]
         if self._record and rows:
-            self._record.append(model, rows, parts, digests)
+            try:
+                self._record.append(model, rows, parts, digests)
+            except OSError:
+                self.recording_fails = True
+                raise
+            self.recording_fails = False
         self._stream = stream
         self._notices.update(raised, stream.causes(), stream.holding(), time, cleared)
         return rows
