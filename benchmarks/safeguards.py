@@ -22,6 +22,7 @@ from faultwise.formats.reading import read
 from faultwise.workflow.explain import explain
 
 NEAR = 10  # pixels: 3 mm on the simulated welds
+PASSING = 0.42  # of the good parts: one threshold at which models can be compared
 
 
 def table_of(path: Path) -> pd.DataFrame:
@@ -91,11 +92,12 @@ def unseen(task: Path, only: Path | None = None) -> None:
         if only and fault != only.name:
             continue
         model = trained(train[train.fault_type != fault], "fast")
-        scores = [one.scores for batch in model.score(model.parts(rows.path)) for one in batch]
-        without = model.policy.decide(np.stack([one.evidence for one in scores], 1))
-        passed = [(verdicts.decision == "pass").sum() for verdicts in (without, model.decide(scores))]
-        good = model.about["cross_validated"]["good_pass_rate"]["value"]
-        print(f"| {fault} | {len(rows)} | {passed[0]} | {passed[1]} | {good:.0%} |", flush=True)
+        good, new = model.predict(test.path[test.label == "good"]), model.predict(rows.path)
+        passed, alike = (new.decision == "pass").sum(), (new.p_fault < good.p_fault.quantile(PASSING)).sum()
+        print(
+            f"| {fault} | {len(rows)} | {passed} | {(good.decision == 'pass').mean():.0%} | {alike} |",
+            flush=True,
+        )
 
 
 def ungrouped(task: Path) -> None:
