@@ -35,6 +35,7 @@ PROTECTED = re.compile(r"^'(?=\s*[=+\-@])")  # the mark that keeps a spreadsheet
 SCORES = {"uncertainty", "disagreement", "novelty", "model_id"}
 PREDICTED = SCORES | {"decision", "reason", "label", "p_fault", "error", "time"}
 PREDICTED |= {"spot_check", "spot_check_rate", "where_x", "where_y", "digest", "folder", "evidence_in"}
+PREDICTED |= {"pass_below", "reject_above"}
 VERDICT = "verdict"  # the column for inspectors
 
 Record = tuple[int, list[str], list[str]]  # its first line's number, its lines, and its cells
