@@ -26,7 +26,8 @@ from faultwise.model import Model
 from faultwise.tracker import Tracker
 
 MOST_WAITING = 1000  # the others stay in the folder, where a sweep finds them
-BATCH_SECONDS = 0.1  # of copying and reading, so that a new file never waits long behind a backlog
+BATCH_SECONDS = 0.05  # of copying and reading, so that a new file never waits long behind a backlog
+YIELD_SECONDS = 2.0  # for which new files may keep a backlog waiting
 PARTNER_SECONDS = 60.0  # that a table waits for its files, and a file for the table that it needs
 COARSE_SECONDS = 2.5  # some shares count time in steps of two seconds
 
@@ -68,7 +69,7 @@ class Arrivals:
         self.live, self.backlog = dict[str, Arrival](), dict[str, Arrival]()
         # Files that are asked at every poll, since writing one again leaves no trace on its folder.
         self.latest, self.reused = dict[str, None](), dict[str, None]()
-        self.late_table = False
+        self.late_table, self.backlog_due = False, 0.0
 
     def __len__(self) -> int:
         return len(self.live) + len(self.backlog)
@@ -93,8 +94,12 @@ class Arrivals:
 
     def ready(self, model: Model, scratch: Path) -> Iterator[Arrival]:
         """A batch, whose parts are copies in `scratch`. It goes on waiting until it is `recorded`."""
-        due = []
-        for queue in (self.live, self.backlog):
+        due, queues = [], [self.live]
+        hurried = any(one.wait <= completeness.QUIET for one in islice(self.live.values(), MOST_WAITING))
+        if not hurried or time.monotonic() > self.backlog_due:
+            queues.append(self.backlog)
+            self.backlog_due = time.monotonic() + YIELD_SECONDS
+        for queue in queues:
             asked = [one for one in islice(queue.values(), MOST_WAITING) if one.has_changed() or one.is_due]
             for one in asked:
                 if not (one.stamps[0] or one.rows):  # renamed, or the share has gone

@@ -74,7 +74,7 @@ class Folder:
         if before is None:
             new = np.arange(len(names), len(hashed))
         else:
-            new = np.flatnonzero(np.isin(hashed, np.setdiff1d(listing.names, before, assume_unique=True)))
+            new = np.flatnonzero(np.append(before, 0)[before.searchsorted(hashed)] != hashed)
         for name in (below[index - len(names)] for index in new[new >= len(names)]):
             if not Path(folder, name).is_symlink():  # which the sweep follows, once
                 self._activate(folder + os.sep + name, None if before is None else hashed[:0])
