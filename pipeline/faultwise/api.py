@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import threading
 from collections import Counter
 from collections.abc import Sequence
@@ -76,7 +75,7 @@ def train(
         from faultwise.reports.wording import limit_sentences
         from faultwise.workflow import additions
         from faultwise.workflow.earlier import earlier_models
-        from faultwise.workflow.train import train
+        from faultwise.workflow.train import checkpoint_of, train
 
         samples = audit_for_training(samples, tracker)
         earlier = earlier_models(None if out is None else folder, track, tracker)
@@ -102,8 +101,8 @@ def train(
         model.attachments = record.attachments(trained)
         if out is not None and checkpoint:
             model.save(out)
-            for file in checkpoint.parent.glob(f"{glob.escape(checkpoint.name)}*"):  # one for each input
-                file.unlink()
+            for number in range(len(model.inputs)):
+                checkpoint_of(checkpoint, number).unlink(missing_ok=True)
         record.files(run, model)
     return model
 

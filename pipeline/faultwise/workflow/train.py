@@ -61,7 +61,7 @@ def train(additions: Additions, config: Config, tracker: Tracker, checkpoint: Pa
     check_supported(held.labels, classes, config.decision)
 
     each = [
-        fit_input(name, samples, folds, config, tracker, checkpoint and Path(f"{checkpoint}{number or ''}"))
+        fit_input(name, samples, folds, config, tracker, checkpoint and checkpoint_of(checkpoint, number))
         for number, name in enumerate([MAIN, *samples.further])
     ]
     evidence = np.stack([one.evidence[fair] for one in each])
@@ -80,6 +80,11 @@ def train(additions: Additions, config: Config, tracker: Tracker, checkpoint: Pa
     model = with_tolerance(Model(classes, *judging, learned, card), samples, fair_folds)
     model.model_id = identify(model)
     return Trained(model, each[0].prepared, each[0].tuned, fair_folds, assessed)
+
+
+def checkpoint_of(checkpoint: Path, number: int) -> Path:
+    """Each input's network has its own."""
+    return Path(f"{checkpoint}{number or ''}")
 
 
 def versions() -> dict[str, str]:
