@@ -43,9 +43,16 @@ SEEDS = {
     "table": json.dumps({"fs": 5, "columns": list("abcde"), "data": NUMBERS.tolist()}),
     "config": "physics:\n  symmetry: flips\nstudy:\n  arms:\n    - {name: a, set: {seed: 1}}\n",
 }
+
+
+def frames_of(path):
+    sample = read(path, Data(kind="image"))
+    return sample.frames() if hasattr(sample, "frames") else [sample]
+
+
 READERS = {
     "labels": lambda path: list_labelled(path, Data()).labels,
-    "matrix": lambda path: np.isfinite(read(path, Data(kind="image")).values).all(),
+    "matrix": lambda path: all(np.isfinite(frame.values).all() for frame in frames_of(path)),
     "config": configure,
 }
 PIECES = [*',;\t|"\n\r .:-e0[]{}#&*\0', "", "nan", "1e999", "path", "\ufeff", "é", "\n\n", "9" * 40]

@@ -2,8 +2,8 @@
 
 WIDE_GAP, GOOD_ENOUGH = 0.07, 0.95
 FIRST_DEFECTS = (
-    "The model knows only what good parts look like. Inspect what does not pass and the spot checks with "
-    "`faultwise review`, and train again with --reviewed as defects turn up."
+    "The model knows only what good parts look like. Inspect what does not pass and the spot checks, and "
+    "train again with the verdicts as defects turn up."
 )
 
 

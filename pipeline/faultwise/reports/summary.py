@@ -4,7 +4,7 @@ from pathlib import Path
 
 from faultwise.model import Model
 from faultwise.reports.terminal import Terminal
-from faultwise.reports.wording import contribution_rows, figure_rows, input_rows, measured, promises
+from faultwise.reports.wording import figure_rows, input_rows, measured, promises
 
 
 def print_training(model: Model, out: Path, terminal: Terminal) -> None:
@@ -12,7 +12,6 @@ def print_training(model: Model, out: Path, terminal: Terminal) -> None:
     for sentence in stated["withdrawn"]:
         terminal.note(sentence)
     terminal.table(figure_rows(measured(card)))
-    terminal.table(contribution_rows(card))
     if card.inputs:
         terminal.table(input_rows(card))
     for sentence in stated["limits"]:

@@ -31,7 +31,11 @@ def figure_rows(columns: Mapping[str, Mapping[str, Any]]) -> list[list[str]]:
             f"{figure['value']:{form}} ({figure['low']:{form}} to {figure['high']:{form}})" if figure else ""
         )
 
-    sets = list(columns.values())
+    # Of one class alone, balanced accuracy would only repeat its recall.
+    sets = [
+        one | {"balanced_accuracy": None} if len(one["recall"]) < 2 else one
+        for one in map(dict, columns.values())
+    ]
     rows = [[title, *(cell(one.get(key), form) for one in sets)] for key, (title, form) in FIGURES.items()]
     for name in dict.fromkeys(name for one in sets for name in one["recall"]):
         rows.append([f"Recall of {name}", *(cell(one["recall"].get(name), ".1%") for one in sets)])
