@@ -113,3 +113,19 @@ def test_weight_moves_to_the_member_that_learns_but_never_all_of_it():
         weights = weigh(logits, [Role(1, True, False), Role(0, False, True)], held).weights
         shares.append(weights[1] / sum(weights))
     assert 0 == shares[0] < shares[1] < 0.7 < min(shares[2:]) and max(shares) < 0.95
+
+
+@pytest.mark.parametrize(("contrast", "more_good", "limited"), [(25, 0, False), (25, 30, True), (0, 0, True)])
+def test_defects_that_the_first_model_may_have_chosen_set_no_limit(
+    good, plates, contrast, more_good, limited
+):
+    options = {
+        "config": {"ensemble.without": "network, neighbours"},
+        "out": "m",
+        "track": False,
+        "verbose": False,
+    }
+    faultwise.train(good[:60], ["good"] * 60, **options)
+    frames = good[: 60 + more_good] + plates(36, seed=4, contrast=contrast)[0][::3]
+    model = faultwise.train(frames, ["good"] * (60 + more_good) + ["spot"] * 12, **options)
+    assert bool(model.policy.escapes) == limited and len(model.learned.digests) == len(frames)

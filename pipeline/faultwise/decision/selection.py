@@ -8,12 +8,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from faultwise.dataset.splits import is_learnable
 from faultwise.decision.calibration import class_shares
 from faultwise.decision.policy import fault_score
 from faultwise.decision.thresholds import effective_count
 
 FALSE_ALARMS = 0.02  # share of fair additions that may be taken for selected ones
 CUTS = np.array([0.1, 0.25, 0.5])  # quantiles of the held-out scores
+USUAL, FEW_MISSED, FEWEST_WITNESSES = 0.8, 0.05, 10  # of good parts, of added defects, and added good parts
 DIGITS = 12  # of a digest
 
 
@@ -62,7 +64,22 @@ def selected(earlier: TrainingSet, evidence: np.ndarray, fault: np.ndarray, grou
 
     # Whoever picked the good parts by their score picked the defects so too, though few may be missing.
     picked = moved(False, 1)
-    return np.where(fault, picked or moved(True, 1), picked or moved(False, -1))
+    caught = (
+        moved(True, 1)
+        if is_learnable(earlier.groups[earlier.labels > 0])
+        else _all_caught(earlier, evidence, fault)
+    )
+    return np.where(fault, picked or caught, picked or moved(False, -1))
+
+
+def _all_caught(earlier: TrainingSet, evidence: np.ndarray, fault: np.ndarray) -> bool:
+    """For a model that knew no defects to compare with. Those that it finds odd may be the ones it stopped.
+
+    Only a fair draw of good parts beside them shows that parts were labelled whatever their score.
+    """
+    usual = np.quantile(earlier.scores[earlier.labels == 0], USUAL)
+    missed = np.count_nonzero(earlier.scored(evidence[fault]) < usual)
+    return bool((~fault).sum() < FEWEST_WITNESSES and missed <= FEW_MISSED * fault.sum())
 
 
 def lacks_low_scores(added: tuple[np.ndarray, ...], held: tuple[np.ndarray, ...]) -> bool:
