@@ -120,3 +120,13 @@ def test_help_imports_nothing_heavy_and_telemetry_is_off():
     clean = {key: value for key, value in os.environ.items() if "TELEMETRY" not in key}
     words = subprocess.check_output([sys.executable, "-c", code], env=clean, text=True).split()
     assert not {"torch", "numpy", "mlflow", "pydantic"} & set(words) and words[-1] == "true"
+
+
+def test_several_processes_give_the_same_table(cli, saved, folders, monkeypatch):
+    cli("predict", saved, folders, "gone.png", "--out", "threads.csv")
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    monkeypatch.setattr("faultwise.workflow.processes.FEWEST_PARTS", 50)
+    monkeypatch.setattr("faultwise.workflow.processes.TASK_PARTS", 16)
+    monkeypatch.setattr(faultwise.Model, "score", None)  # which only the workers may call
+    assert cli("predict", saved, folders, "gone.png", "--out", "processes.csv").exit_code == 3
+    pd.testing.assert_frame_equal(pd.read_csv("processes.csv"), pd.read_csv("threads.csv"), atol=1e-6)

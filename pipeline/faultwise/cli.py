@@ -127,6 +127,7 @@ def predict(
     from faultwise.reports.batch import Batch
     from faultwise.reports.wording import promises
     from faultwise.store.predictions import PredictionFiles
+    from faultwise.workflow import processes
     from faultwise.workflow.cluster import connect
     from faultwise.workflow.reading import reading_as
 
@@ -140,7 +141,8 @@ def predict(
     batch = Batch(loaded, files.keep_heatmap if explain else None)
     with connect(ray) as cluster:
         steps = terminal.steps(listed, "Predicting")
-        scored = cluster.score(loaded, steps) if cluster else loaded.score(steps)
+        here = processes.score if processes.pays(loaded, len(listed)) else type(loaded).score
+        scored = (cluster.score if cluster else here)(loaded, steps)
         carried = dict.fromkeys(name for part in listed for name in part.columns)
         files.write([*loaded.columns, *carried], batch.rows(scored), batch.report)
     counts = batch.counts
