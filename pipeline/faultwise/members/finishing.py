@@ -15,9 +15,10 @@ STRONGEST, CHECKED, WINDOWS = 12, 24, 4  # samples, and windows of each
 # How far rounding may move the logits of good parts and of defects, each in its own spread: thresholds lie
 # within these groups. A shift changes the share on each side, while scatter mostly swaps parts close to one.
 SHIFT, SCATTER = 0.15, 0.35
+OF_GAP = 0.2  # Where the groups lie apart, the thresholds lie between them, and this counts as their spread.
 
 
-def compiled(layers: Layers | None, prepared: PreparedSet) -> Encoder:
+def compiled(layers: Layers | None, prepared: PreparedSet, gap: float = 0.0) -> Encoder:
     """In ONNX, so that prediction does not wait for torch. Without `layers`, the frozen trunk alone."""
     samples, features = prepared.samples, prepared.features
     layers = layers or Layers(features.backbone, [], prepared.config.network.head, len(samples.classes))
@@ -39,7 +40,7 @@ def compiled(layers: Layers | None, prepared: PreparedSet) -> Encoder:
     strongest = list(map(pictures, np.argsort(peaks)[-STRONGEST:].tolist()))
     if not (graph := in_eight_bits(exact.graph, strongest + checks[0])):
         return exact
-    if not all(agree(exact.graph, graph, group) for group in checks):
+    if not all(agree(exact.graph, graph, group, gap) for group in checks):
         prepared.tracker.note(
             "Rounding to 8 bits would move the scores, so the model will predict more slowly."
         )
@@ -50,8 +51,14 @@ def compiled(layers: Layers | None, prepared: PreparedSet) -> Encoder:
     return rounded
 
 
-def agree(exact: bytes, rounded: bytes, checks: list[np.ndarray]) -> bool:
+def gap_between(logits: np.ndarray, labels: np.ndarray) -> float:
+    """From nearly all held-out good parts to the least clear defect, in logits about their mean."""
+    margins = (logits[:, 1:].max(1) - logits[:, 0]) / 2
+    return float(margins[labels > 0].min() - np.quantile(margins[labels == 0], 0.98))
+
+
+def agree(exact: bytes, rounded: bytes, checks: list[np.ndarray], gap: float = 0.0) -> bool:
     expected, found = (logits_of(graph, checks).mean(0) for graph in (exact, rounded))
     expected, moves = (one - one.mean(1, keepdims=True) for one in (expected, found - expected))
-    spread = expected.std(0).mean()
+    spread = max(expected.std(0).mean(), OF_GAP * gap)
     return bool(abs(moves.mean(0)).max() <= SHIFT * spread and moves.std(0).max() <= SCATTER * spread)

@@ -13,7 +13,7 @@ from faultwise.dataset.splits import Fold
 from faultwise.decision.calibration import Calibration
 from faultwise.input import Input
 from faultwise.members.ensemble import Ensemble, novelty_of
-from faultwise.members.fitting import calibrate, fit_members
+from faultwise.members.fitting import calibrate, fit_members, held_out
 from faultwise.members.interface import Fitted
 from faultwise.members.network.outputs import LOGITS, PATCHES, Encoder
 from faultwise.members.prepared_set import PreparedSet
@@ -65,15 +65,18 @@ def fit_input(
     for one in fit_members(prepared, folds):
         fitted.append(one)
         if one.tuned:  # at once, so that later kinds see patches as prediction gives them
-            network = _compiled(prepared, one.tuned)
+            network = _compiled(prepared, folds, one.tuned)
     calibration = calibrate(fitted, prepared, folds)
     ensemble = Ensemble.of([one.member for one in fitted], calibration)
-    network = (network or _compiled(prepared, None)) if {LOGITS, PATCHES} & ensemble.reads else None
+    network = (network or _compiled(prepared, folds, None)) if {LOGITS, PATCHES} & ensemble.reads else None
     found = Input(name, own.settings, prepared.augmentation.preparation, network, ensemble)
     return FittedInput(found, prepared, fitted, calibration)
 
 
-def _compiled(prepared: PreparedSet, tuned: "FineTuned | None") -> Encoder:
-    from faultwise.members.finishing import compiled  # torch takes seconds to import
+def _compiled(prepared: PreparedSet, folds: Sequence[Fold], tuned: "FineTuned | None") -> Encoder:
+    from faultwise.members.finishing import compiled, gap_between  # torch takes seconds to import
 
-    return compiled(tuned.layers if tuned else None, prepared)
+    if not tuned:
+        return compiled(None, prepared)
+    held = held_out(prepared.samples, folds)
+    return compiled(tuned.layers, prepared, gap_between(tuned.logits.mean(0), held.labels) * held.has_good)

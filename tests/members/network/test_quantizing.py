@@ -52,6 +52,9 @@ def test_eight_bits_are_not_used_where_scores_would_move(model, folders, tiny):
     fine, coarse = (in_eight_bits(exact.graph, [gain * PICTURES]) for gain in (1, 100))
     checks = [gain * PICTURES for gain in (0.2, 1)]
     assert finishing.agree(exact.graph, fine, checks) and not finishing.agree(exact.graph, coarse, checks)
+    logits, labels = np.array([[9e3, 0], [9e3, 0], [0, 9e3], [9e3, 0]]), np.array([0, 0, 1, 1])
+    apart, mixed = (finishing.gap_between(logits[:count], labels[:count]) for count in (3, 4))
+    assert (apart, mixed) == (9e3, 0) and finishing.agree(exact.graph, coarse, checks, apart)
 
 
 @pytest.mark.parametrize("depth", [0, 1])
