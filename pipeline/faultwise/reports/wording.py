@@ -32,7 +32,7 @@ def figure_rows(columns: Mapping[str, Mapping[str, Any]]) -> list[list[str]]:
         )
 
     # Of one class alone, balanced accuracy would only repeat its recall.
-    sets = [
+    sets: list[Any] = [
         one | {"balanced_accuracy": None} if len(one["recall"]) < 2 else one
         for one in map(dict, columns.values())
     ]
