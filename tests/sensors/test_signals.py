@@ -185,7 +185,7 @@ def test_signals_go_through_the_same_commands(cli, options):
         file.write("time_s,other_sensor_g")
     result = cli("train", "d", "--out", "m", *options)
     assert result.exit_code == 3 and "bearing-0000.csv: no channel acceleration_g" in result.stderr
-    assert "envelope spectrum" in result.stdout and "simulated" in result.stderr
+    assert "envelope spectrum" in Path("m/report.html").read_text() and "simulated" in result.stderr
     assert cli("simulate", "--kind", "signal", "--out", "new", "--count", 90, "--seed", 1).exit_code == 0
     assert faultwise.evaluate("m", "new", verbose=False)["auroc"]["value"] > 0.9
     assert cli("predict", "m", "d/samples", "--out", "p.csv").exit_code == 3
